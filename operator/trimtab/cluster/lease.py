@@ -50,6 +50,10 @@ class Election:
         """Asks the clock each time, so a process that wakes from a pause knows before it acts."""
         return time.monotonic() < self._deadline
 
+    def lapsed(self) -> bool:
+        """Whether it has led and no longer does. It then renews or exits, and is no standby meanwhile."""
+        return self._has_led and not self.leading()
+
     async def run(self, check_leading: Callable[[], None]) -> None:
         """Raises `CannotRun` once another replica has taken the Lease from this one."""
         problem = ""

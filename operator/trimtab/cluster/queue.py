@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, Generic, TypeVar
-from weakref import WeakSet
+from typing import Generic, TypeVar
 
 from trimtab.cluster.api import ApiError, NotLeading
+from trimtab.cluster.progress import under_way
 from trimtab.cluster.telemetry import LOOP_FAILURES, LOOP_SECONDS
 
 K = TypeVar("K", bound=Hashable)
@@ -17,15 +17,6 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 30.0
 _TURN_SECONDS = 0.005
-
-STUCK_SECONDS = 600
-"""Every request has a timeout far below this, so work that takes longer will never end."""
-
-_queues: "WeakSet[WorkQueue[Any]]" = WeakSet()
-
-
-def stuck() -> list[str]:
-    return [problem for queue in _queues if (problem := queue.stuck())]
 
 
 class WorkQueue(Generic[K]):
@@ -43,7 +34,6 @@ class WorkQueue(Generic[K]):
         self._retry_seconds: dict[K, float] = {}
         self._durations = LOOP_SECONDS.labels(name)
         self._failures = LOOP_FAILURES.labels(name)
-        _queues.add(self)
 
     def add(self, key: K, after_seconds: float = 0.0) -> None:
         """Of several times asked for one key, the earliest holds."""
@@ -61,10 +51,6 @@ class WorkQueue(Generic[K]):
             self._cancel_timer(key)
             self._timers[key] = loop.call_later(after_seconds, self.add, key)
 
-    def stuck(self) -> str:
-        overdue = [key for key, since in self._active_since.items() if time.monotonic() - since > STUCK_SECONDS]
-        return f"{self._name}: stuck on {overdue[0]}" if overdue else ""
-
     async def run(self, handle: Callable[[K], Awaitable[None]], workers: int = 1) -> None:
         async with asyncio.TaskGroup() as group:
             for _ in range(workers):
@@ -81,16 +67,21 @@ class WorkQueue(Generic[K]):
             self._waiting.discard(key)
             self._active_since[key] = time.monotonic()
             try:
-                await handle(key)
+                with under_way(self._name, key):
+                    await handle(key)
                 self._retry_seconds.pop(key, None)
             except Exception as error:
                 self._retry(key, error)
+            except asyncio.CancelledError as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                self._retry(key, error)  # What the handler waited for was cancelled. This worker must not end with it.
             finally:
                 self._durations.observe(time.monotonic() - self._active_since.pop(key))
                 if key in self._waiting:
                     self._due.put_nowait(key)
 
-    def _retry(self, key: K, error: Exception) -> None:
+    def _retry(self, key: K, error: BaseException) -> None:
         if not isinstance(error, ApiError):
             log.error("%s: failed on %s", self._name, key, exc_info=error)
             self._failures.inc()

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -13,6 +12,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from trimtab.cluster.api import JSON, Api, ApiError
+from trimtab.cluster.progress import under_way
 from trimtab.model.codec import decode
 from trimtab.model.meta import Fields, Key, Kind, Object
 
@@ -49,22 +49,20 @@ class Watch(Generic[AnyObject]):
         self.fresh = False
         """Whether the observer has been told of everything, and will be told of the next change."""
         self.problem: ApiError | None = None
-        self.tried_at = time.monotonic()
-        """When it last began to list or watch, which it does about every minute."""
         self._api = api
         self._type = of_type
         self._observer = observer
-        self._version = ""
+        self._version = self._logged = ""
         self._retry_seconds = 0.0
 
     async def run(self) -> None:
         try:
             while True:
-                self.tried_at = time.monotonic()
                 try:
-                    if not self._version:
-                        await self._list()
-                    await self._follow()
+                    with under_way("watches", self.kind.plural, _WATCH_SECONDS + _SLACK_SECONDS):
+                        if not self._version:
+                            await self._list()
+                        await self._follow()
                 except ApiError as error:
                     await self._recover(error)
         finally:
@@ -81,12 +79,17 @@ class Watch(Generic[AnyObject]):
             return
         if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             self._version = ""  # Our place has expired, or lies ahead of a restored etcd.
-        elif self.problem is None or self.problem.message != error.message:
+        elif error.message != self._logged and not self._is_brief(error):
+            self._logged = error.message
             log.warning("cannot watch %s: %s", self.kind.plural, error)
         self.problem = error
         self._set_fresh(False)
         await asyncio.sleep(self._retry_seconds * random.uniform(0.5, 1))
         self._retry_seconds = min(2 * self._retry_seconds + 0.2, _LONGEST_RETRY_SECONDS)
+
+    def _is_brief(self, error: ApiError) -> bool:
+        """An API server answers 429 for a moment while it fills its cache of a kind, as after each new CRD."""
+        return error.status == HTTPStatus.TOO_MANY_REQUESTS and self._retry_seconds < _LONGEST_RETRY_SECONDS
 
     async def _list(self) -> None:
         objects: dict[Key, AnyObject] = {}
@@ -107,7 +110,7 @@ class Watch(Generic[AnyObject]):
         }
         headers = {"Accept": self._accept("PartialObjectMetadata")}
         async with self._api.open("GET", self.kind.path(), None, query, headers, seconds + _SLACK_SECONDS) as response:
-            self.problem = None
+            self.problem, self._logged = None, ""
             self._set_fresh(True)
             unfinished = b""
             async for chunk in response.content.iter_any():

@@ -6,6 +6,7 @@ Elsewhere we poll.
 
 import asyncio
 from collections.abc import Callable
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 
@@ -29,10 +30,11 @@ _Scaler = HorizontalScaler | VerticalScaler
 
 
 class CustomTargets:
-    def __init__(self, runtime: Runtime, discovery: Discovery, changed: Callable[[TargetKey], None]) -> None:
+    def __init__(self, runtime: Runtime) -> None:
+        self.listeners: list[Callable[[TargetKey], None]] = []
+        """Called after each read of a target."""
         self._runtime = runtime
-        self._discovery = discovery
-        self._changed = changed
+        self._discovery = Discovery(runtime.api)
         self._queue = WorkQueue[TargetKey]("custom targets")
         self._scalers: dict[TargetKey, set[str]] = {}
         self._kinds: dict[TargetKey, Kind] = {}
@@ -74,7 +76,8 @@ class CustomTargets:
             return
         self._follow(key, kind)
         self._runtime.picture.custom_targets[key] = target
-        self._changed(key)
+        for listener in self.listeners:
+            listener(key)
         settled = isinstance(target, Target) or target == not_found(key)
         if not (kind and self._watches[kind][0].fresh and settled):
             self._queue.add(key, self._runtime.settings.horizontal.scale_poll_seconds)
@@ -124,6 +127,12 @@ class CustomTargets:
                     await asyncio.sleep(_ASK_AGAIN_FOR_WATCH_SECONDS)
                     continue
             return await watch.run()
+
+
+@cache
+def custom_targets_of(runtime: Runtime) -> CustomTargets:
+    """Started by whichever loop asks first, and shared with the other."""
+    return CustomTargets(runtime)
 
 
 def _custom_key(scaler: _Scaler | None) -> TargetKey | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 
-from trimtab.cluster import queue
+from trimtab.cluster import progress
 from trimtab.cluster.telemetry import EVENT_LOOP_LAG_SECONDS
 from trimtab.controllers.gauges import Gauges
 from trimtab.controllers.runtime import Runtime
@@ -19,10 +19,10 @@ async def serve_health(runtime: Runtime) -> None:
     """An outage of the API server makes a replica unready, but not dead: a restart would cure nothing."""
 
     async def live(_: web.Request) -> web.Response:
-        return _verdict([*queue.stuck(), runtime.stuck_watches()])
+        return _verdict([*progress.stuck(), runtime.stuck_watches()])
 
     async def ready(_: web.Request) -> web.Response:
-        return _verdict(check() for check in runtime.readiness_checks)
+        return _verdict([*(check() for check in runtime.readiness_checks), *progress.stuck(), runtime.tasks.down()])
 
     async def metrics(_: web.Request) -> web.Response:
         page = generate_latest(REGISTRY) + generate_latest(Gauges(runtime))

@@ -49,11 +49,12 @@ class Intake:
 
     @property
     def fresh(self) -> bool:
-        lag_seconds = time.monotonic() - self._awaited_since()
-        return self.watch.fresh and not self._catching_up and lag_seconds < _LONGEST_LAG_SECONDS
+        return self.watch.fresh and not self._catching_up and self.lag_seconds < _LONGEST_LAG_SECONDS
 
-    def idle_since(self) -> float:
-        return min(self.watch.tried_at, self._awaited_since()) if self.watch.fresh else self.watch.tried_at
+    @property
+    def lag_seconds(self) -> float:
+        """How far Kopf is behind. While the metadata watch is down, the API server is to blame and not Kopf."""
+        return time.monotonic() - self._awaited_since() if self.watch.fresh else 0.0
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         plural = self._type.KIND.plural

@@ -7,6 +7,7 @@ import logging
 import secrets
 import signal
 import socket
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
@@ -15,10 +16,8 @@ from kopf._cogs.clients.errors import APIError
 
 from trimtab.cluster.api import Api, connect
 from trimtab.cluster.credentials import Credentials
-from trimtab.cluster.discovery import Discovery
 from trimtab.cluster.lease import Election
 from trimtab.controllers import evictions, horizontal, nodes, policies, usage, vertical, webhooks
-from trimtab.controllers.custom_targets import CustomTargets
 from trimtab.controllers.health import serve_health
 from trimtab.controllers.preflight import preflight
 from trimtab.controllers.runtime import Runtime
@@ -43,7 +42,8 @@ async def run(settings: Settings, kubeconfig: str | None = None, context: str | 
         # A restarted container keeps its pod's name, and so takes its own Lease back without waiting.
         identity = core.pod_name or f"{socket.gethostname()}-{secrets.token_hex(4)}"
         election = Election(Api(api.credentials, lease_session), core.namespace, identity, core.lease_seconds)
-        runtime = Runtime(settings, api, election.leading)
+        # A leader that wakes from a pause finds reviews that timed out long ago, and must reserve nothing for them.
+        runtime = Runtime(settings, replace(api, may_write=lambda: not election.lapsed()), election.leading)
         _configure_kopf(runtime, api.credentials)
         _install_loops(runtime)
         _lead_while_kopf_runs(runtime, election)
@@ -71,8 +71,6 @@ def _install_loops(runtime: Runtime) -> None:
     for name, install in _LOOPS.items():
         if name in loops:
             install(runtime)
-    if "vertical" in loops and "horizontal" not in loops:  # The horizontal loop reads custom targets for both.
-        CustomTargets(runtime, Discovery(runtime.api), lambda _: None)
     if runtime.settings.core.health_port:
         runtime.spawn("health", lambda: serve_health(runtime))
 

@@ -12,7 +12,7 @@ import kopf
 from trimtab.api.resource import Resource
 from trimtab.cluster.api import Api
 from trimtab.cluster.events import Events
-from trimtab.cluster.queue import STUCK_SECONDS
+from trimtab.cluster.progress import STUCK_SECONDS
 from trimtab.cluster.statuses import Statuses
 from trimtab.cluster.telemetry import DECISIONS
 from trimtab.cluster.watch import Observer, Watch
@@ -40,7 +40,7 @@ class Runtime:
         self.api = replace(api, may_write=leading)
         """Refuses a write with `NotLeading` unless this process holds the Lease at that moment."""
         self.ungated_api = api
-        """For what every replica writes: quota reservations and the certificate."""
+        """For what a standby writes too: quota reservations, policies' decisions and the certificate."""
         self.cache = Cache(self.picture)
         self.statuses = Statuses(self.api, settings.core.status_writes_per_second, self._status_stored)
         self.tasks = Tasks()
@@ -117,10 +117,8 @@ class Runtime:
         self._events.record(notice)
 
     def stuck_watches(self) -> str:
-        """Names the watches that have stopped trying, and the kinds that Kopf has stopped delivering."""
-        long_ago = time.monotonic() - STUCK_SECONDS
-        stuck = [watch.kind.name for watch in self._watches.values() if watch.tried_at < long_ago]
-        stuck += [each.watch.kind.name for each in self._intakes.values() if each.idle_since() < long_ago]
+        """Names the kinds that Kopf has stopped delivering."""
+        stuck = [each.watch.kind.name for each in self._intakes.values() if each.lag_seconds > STUCK_SECONDS]
         return f"stuck watching {', '.join(stuck)}" if stuck else ""
 
     def review_trust(self) -> None:

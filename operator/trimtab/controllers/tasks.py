@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from typing import NoReturn
 
 from trimtab.cluster.api import ApiError
 from trimtab.cluster.telemetry import LOOP_FAILURES
@@ -25,6 +26,11 @@ class Tasks:
         """Why the process must end, if a task said so."""
         self.last_words: list[Callable[[], Awaitable[None]]] = []
         self._running: set[asyncio.Task[None]] = set()
+        self._crashed: set[str] = set()
+
+    def down(self) -> str:
+        """Names the tasks that have crashed and are not running again yet."""
+        return f"restarting {', '.join(sorted(self._crashed))}" if self._crashed else ""
 
     def spawn(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         task = asyncio.create_task(self.supervise(name, work), name=name)
@@ -32,20 +38,25 @@ class Tasks:
         task.add_done_callback(self._running.discard)
 
     async def supervise(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Keep it running until this call is cancelled. Work that returns has crashed as much as work that raises."""
         crashes: list[float] = []
         while len(crashes) < _MOST_CRASHES:
             try:
-                return await work()
+                await _run_forever(work)
             except (BadInput, CannotRun) as failure:
                 return self._give_up(failure)
             except ApiError as error:
                 log.warning("%s: %s", name, error)
             except Exception:
                 log.exception("%s failed, and starts again", name)
+                self._crashed.add(name)
                 now = time.monotonic()
                 crashes = [*(at for at in crashes if now - at < _CRASH_SPAN_SECONDS), now]
             LOOP_FAILURES.labels(name).inc()
-            await asyncio.sleep(_RESTART_SECONDS)
+            try:
+                await asyncio.sleep(_RESTART_SECONDS)
+            finally:
+                self._crashed.discard(name)
         return self._give_up(CannotRun(f"{name} crashed {_MOST_CRASHES} times within {_CRASH_SPAN_SECONDS} s"))
 
     def _give_up(self, failure: BadInput | CannotRun) -> None:
@@ -61,3 +72,13 @@ class Tasks:
         for outcome in await asyncio.gather(*last_words, return_exceptions=True):
             if outcome is not None:
                 log.warning("left unfinished at shutdown: %r", outcome)
+
+
+async def _run_forever(work: Callable[[], Awaitable[None]]) -> NoReturn:
+    try:
+        await work()
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("something that it waited for was cancelled") from error
+    raise RuntimeError("it returned")

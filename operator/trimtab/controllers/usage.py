@@ -7,6 +7,7 @@ import time
 from trimtab.api.horizontal_scaler import HorizontalScaler
 from trimtab.api.vertical_scaler import VerticalScaler
 from trimtab.cluster.api import ApiError
+from trimtab.cluster.progress import under_way
 from trimtab.cluster.telemetry import SOURCE_ERRORS
 from trimtab.controllers.runtime import Runtime
 from trimtab.metrics.kubelets import Kubelets
@@ -38,10 +39,12 @@ async def _read_forever(runtime: Runtime) -> None:
                 continue
             pause_seconds = settings.usage_seconds
             try:
-                reading = await resource_metrics.read()
+                with under_way("usage", "metrics.k8s.io"):
+                    reading = await resource_metrics.read()
             except ApiError as error:
                 if error.not_found:
-                    reading = await kubelets.read([node for node in runtime.picture.all(Node) if node.ready])
+                    with under_way("usage", "the kubelets"):
+                        reading = await kubelets.read([node for node in runtime.picture.all(Node) if node.ready])
                     pause_seconds = max(pause_seconds, _KUBELET_PAUSE_SECONDS)
                 else:
                     advice = "see `kubectl get apiservice v1beta1.metrics.k8s.io` and the metrics-server's pods"

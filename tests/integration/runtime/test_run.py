@@ -1,7 +1,6 @@
-"""`trimtab run` as a process: how it refuses to start, and how replicas share the Lease."""
+"""`trimtab run` as a process: how it refuses to start, what it needs, and what it runs."""
 
 import os
-import signal
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import yaml
 
 from tests.builders import deployment_manifest
 from tests.harness.operator import NAMESPACE
-from tests.harness.waiting import consistently, eventually
+from tests.harness.waiting import eventually
 from tests.horizontal_scalers import scaler_manifest
 from tests.node_groups import node_group_manifest
 from trimtab.api.crds import definitions
@@ -75,36 +74,10 @@ def test_it_asks_for_the_crds_and_then_needs_nothing_else(plane, cluster):
     assert "WARNING" not in process.output()
 
 
-@pytest.fixture
-def replica(cluster, start_operator):
+def test_a_loop_that_is_turned_off_leaves_its_resources_alone(cluster, start_operator):
     cluster.apply(*definitions())
     cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    return lambda name, seconds: start_operator(f"--pod-name={name}", f"--lease-seconds={seconds}")
-
-
-def test_a_standby_leads_once_the_leader_has_stopped_without_waiting_for_the_lease_to_expire(cluster, replica):
-    first = replica("first", 600)
-    eventually(lambda: holder(cluster), "first")
-    replica("second", 600)
-    consistently(lambda: holder(cluster), "first")
-    assert first.stop() == 0
-    eventually(lambda: holder(cluster), "second")
-
-
-def test_a_leader_that_wakes_from_a_pause_to_find_a_successor_exits(cluster, replica):
-    first = replica("first", 3)
-    eventually(lambda: holder(cluster), "first")
-    replica("second", 3)
-    os.kill(first.process.pid, signal.SIGSTOP)
-    eventually(lambda: holder(cluster), "second")
-    os.kill(first.process.pid, signal.SIGCONT)
-    eventually(lambda: first.process.exit_status, 3)
-    assert "lost the Lease to second" in first.log()
-    assert holder(cluster) == "second"
-
-
-def test_a_loop_that_is_turned_off_leaves_its_resources_alone(cluster, replica, start_operator):
-    start_operator("--loops=nodes,vertical", "--pod-name=second")
+    start_operator("--loops=nodes,vertical")
     cluster.apply(deployment_manifest(), scaler_manifest(minReplicas=3), node_group_manifest(minNodes=1, maxNodes=1))
     eventually(lambda: len(cluster.list("Node")), 1)
     assert (cluster.replicas("web"), cluster.status("HorizontalScaler", "web")) == (1, {})

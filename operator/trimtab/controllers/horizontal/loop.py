@@ -6,7 +6,7 @@ from trimtab.api.horizontal_scaler import HorizontalScaler
 from trimtab.cluster.api import ApiError, NotLeading
 from trimtab.cluster.discovery import Discovery
 from trimtab.cluster.queue import WorkQueue
-from trimtab.controllers.custom_targets import CustomTargets
+from trimtab.controllers.custom_targets import custom_targets_of
 from trimtab.controllers.horizontal.feeds import Feeds
 from trimtab.controllers.horizontal.outlooks import Outlooks
 from trimtab.controllers.horizontal.reports import Reports
@@ -37,12 +37,12 @@ class Loop:
         self._promises: dict[Key, Promise] = {}
         self._overwritten: dict[Key, str] = {}
         """The version of a scaler's target that its last write replaced."""
-        discovery = Discovery(runtime.api)
         self._triggers = Triggers(runtime, self._queue)
-        self._feeds = Feeds(runtime, discovery, self._queue.add)
+        self._feeds = Feeds(runtime, Discovery(runtime.api), self._queue.add)
         self._reports = Reports(runtime)
         self._outlooks = Outlooks(runtime, self._queue)
-        self._custom_targets = CustomTargets(runtime, discovery, self._triggers.target_changed)
+        self._custom_targets = custom_targets_of(runtime)
+        self._custom_targets.listeners.append(self._triggers.target_changed)
         runtime.on_change(HorizontalScaler, self._forget_deleted)
 
     async def run(self) -> None:

@@ -9,6 +9,7 @@ from typing import assert_never
 
 from trimtab.api.node_group import DRAINING_TAINT
 from trimtab.cluster.api import ApiError
+from trimtab.cluster.progress import under_way
 from trimtab.controllers.evictions import evict
 from trimtab.controllers.runtime import Runtime
 from trimtab.decide.nodes.actions import API_UNAVAILABLE, Action, Evict, Fence, Launch, Remove, Unfence
@@ -82,7 +83,8 @@ class Acts:
                 await remove_taint(self._runtime.api, action.node, DRAINING_TAINT.key)
             case Evict():
                 async with self._evicting:
-                    return await self._evict(action)
+                    with under_way("drains", action.node):
+                        return await self._evict(action)
             case Remove():
                 await asyncio.wait_for(provider.remove(action.node), _REMOVAL_SECONDS)
                 await delete_node(self._runtime.api, action.node)

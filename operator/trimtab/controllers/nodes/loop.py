@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from trimtab.api.node_group import NodeGroup, NodeGroupStatus
 from trimtab.api.vertical_scaler import VerticalScaler
 from trimtab.cluster.api import ApiError
-from trimtab.cluster.telemetry import LOOP_SECONDS
+from trimtab.cluster.progress import under_way
+from trimtab.cluster.telemetry import LOOP_FAILURES, LOOP_SECONDS
 from trimtab.controllers.nodes import finalizer
 from trimtab.controllers.nodes.acts import Acts
 from trimtab.controllers.nodes.pace import Pace
@@ -25,6 +26,7 @@ from trimtab.providers.provider import Provider
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
+_AFTER_A_FAILED_STEP_SECONDS = 5
 
 
 class NodeLoop:
@@ -80,10 +82,20 @@ class NodeLoop:
         self._pace.soon()
         while True:
             await self._pace.wait()
-            await self._hear_reports()
-            if self._runtime.acting and self._runtime.picture.count(NodeGroup):
-                with LOOP_SECONDS.labels("nodes").time():
-                    await self._step()
+            try:
+                with under_way("nodes", "a step"):
+                    await self._pass()
+            except Exception:  # The standby would trip on the same object, and with both gone no webhook answers.
+                log.exception("nodes: a step failed")
+                LOOP_FAILURES.labels("nodes").inc()
+                await asyncio.sleep(_AFTER_A_FAILED_STEP_SECONDS)
+                self._pace.soon()
+
+    async def _pass(self) -> None:
+        await self._hear_reports()
+        if self._runtime.acting and self._runtime.picture.count(NodeGroup):
+            with LOOP_SECONDS.labels("nodes").time():
+                await self._step()
 
     async def _hear_reports(self) -> None:
         for uid, survey in (await self._surveys.take()).items():

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from trimtab.api.horizontal_scaler import HorizontalScaler
 from trimtab.api.node_group import NodeGroup
 from trimtab.api.vertical_scaler import VerticalScaler
+from trimtab.controllers.custom_targets import custom_targets_of
 from trimtab.controllers.runtime import Runtime
 from trimtab.decide.sizing.claims import scalers_over
 from trimtab.model.autoscalers import HorizontalPodAutoscaler
 from trimtab.model.meta import Key
 from trimtab.model.pod import Pod
-from trimtab.model.target import target_key
+from trimtab.model.target import TargetKey, target_key
 from trimtab.model.vpa import VerticalPodAutoscaler
 
 # A rollout changes many pods at once, and one step serves them all.
@@ -33,9 +34,12 @@ def wake_on_changes(runtime: Runtime, wake: Callable[[Key, float], None]) -> Non
             return
         for each in filter(None, (old, new)):
             reference = each.spec.scale_target_ref if isinstance(each, _Horizontal) else each.spec.target_ref
-            for scaler in picture.aimed_at(target_key(each.namespace, reference)):
-                if isinstance(scaler, VerticalScaler):
-                    wake(scaler.key, 0)
+            target_changed(target_key(each.namespace, reference))
+
+    def target_changed(key: TargetKey) -> None:
+        for scaler in picture.aimed_at(key):
+            if isinstance(scaler, VerticalScaler):
+                wake(scaler.key, 0)
 
     def wake_all() -> None:
         for scaler in picture.all(VerticalScaler):
@@ -46,5 +50,6 @@ def wake_on_changes(runtime: Runtime, wake: Callable[[Key, float], None]) -> Non
     runtime.on_change(VerticalPodAutoscaler, autoscaler_changed)
     runtime.on_change(HorizontalScaler, autoscaler_changed)
     runtime.on_change(HorizontalPodAutoscaler, autoscaler_changed)
+    custom_targets_of(runtime).listeners.append(target_changed)
     runtime.watch(NodeGroup)
     runtime.on_trust(wake_all)

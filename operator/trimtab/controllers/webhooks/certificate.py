@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 
 from trimtab.api.resource import INSTALL_LABELS
 from trimtab.cluster.api import ApiError
+from trimtab.cluster.progress import under_way
 from trimtab.controllers.runtime import Runtime
 from trimtab.controllers.webhooks.authority import KeyPair, is_due, new_authority, new_leaf
 from trimtab.model.failures import BadInput, CannotRun
@@ -49,7 +50,8 @@ class Certificates:
     async def run(self) -> None:
         while True:
             self._doubted.clear()
-            self.serve_under(await self._authority(), datetime.now(UTC))
+            with under_way("webhook certificate", SECRET_NAME):
+                self.serve_under(await self._authority(), datetime.now(UTC))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._doubted.wait(), _CHECK_SECONDS)
 

@@ -86,6 +86,16 @@ class ControlPlane:
         self._launch(API_SERVER, self._api_server_flags())
         self._wait_for(API_SERVER, "/readyz")
 
+    def start_controllers(self) -> None:
+        """The scheduler and the controller manager. Also after both were stopped."""
+        client = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+        if self.components.scheduler:
+            self._launch(SCHEDULER, [*client, *self.components.scheduler_flags])
+        if self.components.controllers:
+            self._launch(CONTROLLER_MANAGER, [*client, *self._controller_flags()])
+            if "*" in self.components.controllers:
+                self._wait_for(CONTROLLER_MANAGER, "/api/v1/namespaces/default/serviceaccounts/default")
+
     def create(self, path: str, manifest: dict[str, Any]) -> None:
         status, answer = self._request("POST", path, json.dumps(manifest))
         if status != HTTPStatus.CREATED:
@@ -101,13 +111,7 @@ class ControlPlane:
         # Before the controller manager starts, or its garbage collector would not know our kinds for 30 s.
         if self.components.crds:
             self._define_resources()
-        client = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
-        if self.components.scheduler:
-            self._launch(SCHEDULER, [*client, *self.components.scheduler_flags])
-        if self.components.controllers:
-            self._launch(CONTROLLER_MANAGER, [*client, *self._controller_flags()])
-            if "*" in self.components.controllers:
-                self._wait_for(CONTROLLER_MANAGER, "/api/v1/namespaces/default/serviceaccounts/default")
+        self.start_controllers()
 
     def _stop_all(self) -> None:
         for name in reversed(list(self.processes)):

@@ -14,7 +14,7 @@ from tests.harness.faulty_api import FaultyApi, compact
 from tests.harness.operator import Operator, install
 from tests.harness.waiting import eventually
 from tests.integration.faults import tenants
-from trimtab.sandbox.control_plane import API_SERVER
+from trimtab.sandbox.control_plane import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 
 SEED = int(os.environ.get("FAULT_SEED", 1))
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", 1))
@@ -48,14 +48,18 @@ class FaultRun:
         self._api.failing_share = 0
 
     def expire_watches(self):
-        """The operator hears nothing while a scaler is deleted, etcd is compacted and the API server restarts."""
+        """The operator hears nothing while a scaler is deleted, etcd is compacted and the control plane restarts."""
         self._scalers.await_obedience()
         self._api.cut = True
         self.watch(0.5)
         self._scalers.delete()
         compact(self._plane)
-        self._plane.stop(API_SERVER)
+        # In a real cluster the other two lose their Leases and restart. Left running, their watches back off for
+        # longer with each outage, until every node is declared NotReady.
+        for component in (CONTROLLER_MANAGER, SCHEDULER, API_SERVER):
+            self._plane.stop(component)
         self._plane.start_api_server()
+        self._plane.start_controllers()
         self._api.cut = False
 
     def watch(self, seconds, until=lambda: True):

@@ -2363,6 +2363,27 @@ spec:
               namespaceCount:
                 type: integer
                 description: How many namespaces are covered.
+              decisions:
+                type: array
+                items:
+                  type: object
+                  description: One thing that was done or refused.
+                  required:
+                  - time
+                  - code
+                  - message
+                  properties:
+                    time:
+                      type: string
+                      format: date-time
+                      description: When.
+                    code:
+                      type: string
+                      description: What, in one word for programs.
+                    message:
+                      type: string
+                      description: What and why, with the figures.
+                description: The last 8 decisions, newest first.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -3158,6 +3179,27 @@ spec:
                       description: The version that an update replaces; absent for a creation.
                 maxItems: 2000
                 description: Room that is taken on top of used.
+              decisions:
+                type: array
+                items:
+                  type: object
+                  description: One thing that was done or refused.
+                  required:
+                  - time
+                  - code
+                  - message
+                  properties:
+                    time:
+                      type: string
+                      format: date-time
+                      description: When.
+                    code:
+                      type: string
+                      description: What, in one word for programs.
+                    message:
+                      type: string
+                      description: What and why, with the figures.
+                description: The last 8 decisions, newest first.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import combinations
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
+from trimtab.api.decisions import Decisions
 from trimtab.api.policy import LONGEST_POLICY_NAME, PolicySpec
 from trimtab.api.resource import Column, Resource, Rule, Status, doc, our_kind, schema
 from trimtab.model.meta import Fields
@@ -81,6 +82,7 @@ class LimitPolicyStatus(Status):
     """Whether the policy is in force, and where."""
 
     namespace_count: Annotated[int | None, doc("How many namespaces are covered.")] = None
+    decisions: Decisions = ()
 
 
 class LimitPolicy(Resource):

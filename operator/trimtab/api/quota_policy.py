@@ -2,6 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
+from trimtab.api.decisions import Decisions
 from trimtab.api.policy import LONGEST_POLICY_NAME, PolicySpec
 from trimtab.api.references import Expression
 from trimtab.api.resource import Column, Resource, Rule, Status, doc, our_kind
@@ -98,6 +99,7 @@ class QuotaPolicyStatus(Status):
     reservations: Annotated[
         tuple[Reservation, ...], doc("Room that is taken on top of used.", max_length=MOST_RESERVATIONS)
     ] = ()
+    decisions: Decisions = ()
 
 
 class QuotaPolicy(Resource):

@@ -11,17 +11,17 @@ from trimtab.model.meta import Object
 _MOST_OF_A_KIND = 2
 
 
-def history_lines(view: View, resources: Iterable[Object]) -> Iterator[Line]:
+def history_lines(view: View, resources: Iterable[Object], most_of_a_kind: int = _MOST_OF_A_KIND) -> Iterator[Line]:
     """Oldest first."""
-    told = [(each, decision) for each in resources for decision in reversed(list(_telling(each)))]
+    told = [(each, decision) for each in resources for decision in reversed(list(_telling(each, most_of_a_kind)))]
     for resource, decision in sorted(told, key=lambda each: each[1].time):
         yield Line("History", decision.code, f"{view.ago(decision.time)}, {title(resource)}: {decision.message}")
 
 
-def _telling(resource: Object) -> Iterator[Decision]:
+def _telling(resource: Object, most_of_a_kind: int) -> Iterator[Decision]:
     """Newest first. A refusal that keeps recurring must not push out the act before it."""
     seen: Counter[str] = Counter()
     for decision in getattr(getattr(resource, "status", None), "decisions", ()):
         seen[decision.code] += 1
-        if seen[decision.code] <= _MOST_OF_A_KIND:
+        if seen[decision.code] <= most_of_a_kind:
             yield decision

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trimtab.api.decisions import KEPT
 from trimtab.api.limit_policy import LimitPolicy
 from trimtab.api.quota_policy import QuotaPolicy
 from trimtab.decide.admission.coverage import covered_namespaces
@@ -25,7 +26,7 @@ def policy_lines(view: View, policy: LimitPolicy | QuotaPolicy) -> Iterator[Line
         yield from _usage_lines(policy)
     elif rules := rules_of(Limits(policy)):
         yield Line("Limits", "Limits", rules)
-    yield from history_lines(view, [policy])
+    yield from history_lines(view, [policy], KEPT)
 
 
 def _usage_lines(policy: QuotaPolicy) -> Iterator[Line]:

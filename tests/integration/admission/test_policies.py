@@ -1,8 +1,10 @@
 """The workload check, LimitPolicy and QuotaPolicy, as a user meets them."""
 
 import json
+import re
 import subprocess
 import sys
+import time
 from collections import Counter
 from random import Random
 
@@ -11,6 +13,7 @@ import yaml
 
 from tests.builders import container, deployment_manifest, pod_manifest
 from tests.harness.cluster import Refused
+from tests.harness.command import trimtab
 from tests.harness.waiting import eventually
 from tests.integration.admission.comparison import compare_on
 from tests.policies import (
@@ -145,6 +148,36 @@ def test_warn_mode_changes_and_refuses_nothing(cluster, team, enact):
     assert "Warning: QuotaPolicy team is exceeded" in done.stderr
     assert namespace.get("Pod", "web-0")["spec"]["containers"][0]["resources"]["limits"] == {"cpu": "2"}
     eventually(lambda: used(cluster, "requests.cpu"), "2")
+
+
+def test_a_policy_remembers_what_it_refused_or_would_have_and_explain_tells_it(cluster, team, enact):
+    def remembered(kind, name):
+        return [each["message"].partition(": ")[0] for each in cluster.status(kind, name)["decisions"]]
+
+    def writes():
+        pattern = r'^apiserver_request_total.*"quotapolicies".*subresource="status",verb="P.* (\d+)$'
+        return sum(map(int, re.findall(pattern, cluster.request("GET", "/metrics"), re.MULTILINE)))
+
+    namespace = cluster.fresh_namespace(team)
+    enact(
+        limit_policy_manifest({"max": {"cpu": "1"}}, selects=team, mode="Warn"),
+        quota_policy_manifest({"pods": "0"}, selects=team),
+    )
+    before, started = writes(), time.monotonic()
+    for name, options in [("rehearsal", {"dryRun": "All"}), *((f"pod-{index}", {}) for index in range(30))]:
+        with pytest.raises(Refused, match="QuotaPolicy team is exceeded"):
+            namespace.create(pod_manifest(name, limits={"cpu": "2"}), **options)
+        if name == "pod-0":
+            first = f"Pod {namespace.namespace}/pod-0"
+            eventually(lambda: remembered("QuotaPolicy", "team"), [f"refused {first}"])
+            eventually(lambda: remembered("LimitPolicy", "house-rules"), [f"would refuse {first}"])
+    assert 1 <= writes() - before <= 2 + (time.monotonic() - started) // 10
+
+    told = trimtab("explain", "quotapolicy/team", kubeconfig=cluster.kubeconfig).stdout
+    assert f"refused Pod {namespace.namespace}/pod-" in " ".join(told.split())
+    cluster.fresh_namespace(team)
+    eventually(lambda: cluster.status("LimitPolicy", "house-rules")["namespaceCount"], 2)
+    assert remembered("LimitPolicy", "house-rules")
 
 
 def test_a_policy_for_all_namespaces_spares_the_exempt_ones(cluster, enact):

@@ -88,6 +88,9 @@ def test_200_pods_racing_in_three_namespaces_get_exactly_the_budget(cluster, tea
 
     assert sum(len(namespace.list("Pod")) for namespace in namespaces) == 120
     assert settled(cluster)["used"] == {"requests.cpu": "12"}
+    kept = eventually(lambda: cluster.status("QuotaPolicy", "team")["decisions"])
+    assert len(kept) <= 8
+    assert {each["code"] for each in kept} == {"QuotaExceeded"}
 
 
 def test_room_that_replicas_hold_ahead_of_a_stream_is_neither_lost_nor_spent_twice(cluster, team, enact, race):

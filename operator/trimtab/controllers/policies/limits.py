@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from trimtab.api.limit_policy import LimitPolicy, LimitPolicyStatus
 from trimtab.cluster.queue import WorkQueue
+from trimtab.controllers.policies.records import Records
 from trimtab.controllers.policies.standing import CLAIM_MATCHES, find_policy, republish_on_change, with_readiness
 from trimtab.controllers.runtime import Runtime
 from trimtab.controllers.webhooks.entries import Entry, Match, policy_entries
@@ -26,7 +27,7 @@ _GATHER_SECONDS = 0.05
 
 def install(runtime: Runtime) -> None:
     picture, hooks = runtime.picture, hooks_of(runtime)
-    queue = WorkQueue[str]("limit policies")
+    queue, records = WorkQueue[str]("limit policies"), Records(runtime, LimitPolicy)
 
     def wake_all(*_: object) -> None:
         for policy in picture.all(LimitPolicy):
@@ -48,7 +49,7 @@ def install(runtime: Runtime) -> None:
             _BOUNDS,
             (Pod.KIND, PersistentVolumeClaim.KIND),
             lambda: [entry for policy in picture.all(LimitPolicy) for entry in _bounds_entries(policy)],
-            lambda review: _check_bounds(runtime, review),
+            lambda review: _check_bounds(runtime, records, review),
         ),
     ]
     hooks.listeners.append(wake_all)
@@ -72,10 +73,13 @@ async def _set_defaults(runtime: Runtime, review: Review) -> Edit | Verdict:
     return edit_towards(pod, replace(pod, metadata=metadata, spec=spec))
 
 
-async def _check_bounds(runtime: Runtime, review: Review) -> Verdict:
+async def _check_bounds(runtime: Runtime, records: Records, review: Review) -> Verdict:
     policy = await find_policy(runtime, LimitPolicy, review.policy_name)
     obj = review.new(Pod) if review.plural == Pod.KIND.plural else review.new(PersistentVolumeClaim)
-    return Verdict() if policy is None or obj.deleting else judge_by(Limits(policy), obj)
+    verdict = Verdict() if policy is None or obj.deleting else judge_by(Limits(policy), obj)
+    if not review.dry_run:
+        records.note(review.policy_name, obj, verdict)
+    return verdict
 
 
 def _defaults_entries(policy: LimitPolicy) -> list[Entry]:
@@ -98,4 +102,5 @@ def _status(runtime: Runtime, policy: LimitPolicy) -> LimitPolicyStatus:
         observed_generation=policy.metadata.generation,
         conditions=with_readiness(runtime, policy, entries, time.time()),
         namespace_count=len(covered_namespaces(runtime.picture, policy)),
+        decisions=policy.status.decisions,
     )

@@ -9,6 +9,7 @@ from trimtab.api.quota_policy import QuotaPolicy
 from trimtab.cluster.api import ApiError
 from trimtab.controllers.policies.books import Books
 from trimtab.controllers.policies.quota_entries import HOOK_ID, quota_entries
+from trimtab.controllers.policies.records import Records
 from trimtab.controllers.policies.standing import find_policy, republish_on_change
 from trimtab.controllers.runtime import Runtime
 from trimtab.controllers.webhooks.hooks import Hook, Review, hooks_of
@@ -32,7 +33,7 @@ def install(runtime: Runtime) -> None:
             HOOK_ID,
             tuple(each.KIND for each in METERED_TYPES),
             lambda: [entry for policy in runtime.picture.all(QuotaPolicy) for entry in quota_entries(policy)],
-            partial(_admit, runtime, books),
+            partial(_admit, runtime, books, Records(runtime, QuotaPolicy)),
             writes=True,
         )
     )
@@ -40,23 +41,29 @@ def install(runtime: Runtime) -> None:
     runtime.spawn("quota policies", books.run)
 
 
-async def _admit(runtime: Runtime, books: Books, review: Review) -> Verdict:
+async def _admit(runtime: Runtime, books: Books, records: Records, review: Review) -> Verdict:
+    def said_by(name: str, verdict: Verdict) -> Verdict:
+        if not review.dry_run:
+            records.note(name, request.obj, verdict)
+        return verdict
+
     policy = await find_policy(runtime, QuotaPolicy, review.policy_name)
     if policy is None:
         return Verdict()
     of_type = _TYPES[review.plural]
     request = Request(review.new(of_type), review.old(of_type), review.dry_run)
     if not policy.spec.enforced:
-        return judge_quotas([Quota.of(policy)], request.obj, request.old)
+        return said_by(policy.name, judge_quotas([Quota.of(policy)], request.obj, request.old))
     if not Quota.of(policy).cost(request.obj):
-        return Verdict.of(Quota.of(policy).missing_values(request.obj))
+        return said_by(policy.name, Verdict.of(Quota.of(policy).missing_values(request.obj)))
     doomed = await _refused_elsewhere(runtime, request)
     if not doomed.allowed:
         return doomed
     # The API server asks all entries at once. If each held only its own room, a refusal would strand the rest.
     others = policies_over(runtime.picture, QuotaPolicy, request.obj.namespace)
     names = {each.name for each in others if each.spec.enforced and Quota.of(each).cost(request.obj)}
-    return await _reserve_in_all(books, sorted(names | {policy.name}), request)
+    refused = await _reserve_in_all(books, sorted(names | {policy.name}), request)
+    return said_by(*refused) if refused else Verdict()
 
 
 async def _refused_elsewhere(runtime: Runtime, request: Request) -> Verdict:
@@ -76,13 +83,14 @@ async def _refused_elsewhere(runtime: Runtime, request: Request) -> Verdict:
     return Verdict()
 
 
-async def _reserve_in_all(books: Books, names: list[str], request: Request) -> Verdict:
+async def _reserve_in_all(books: Books, names: list[str], request: Request) -> tuple[str, Verdict] | None:
+    """The policy that refused, if one did, and its words."""
     for index, name in enumerate(names):
         if refusal := await _reserve(books, name, request):
             for held in names[:index]:
                 await books.amend(held, lambda policy: release(policy, request))
-            return Verdict((refusal,))
-    return Verdict()
+            return name, Verdict((refusal,))
+    return None
 
 
 async def _reserve(books: Books, name: str, request: Request) -> Reason | None:

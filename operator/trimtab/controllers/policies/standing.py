@@ -1,8 +1,10 @@
 """Finding the policy that a review is about, and saying whether a policy is in force."""
 
+import re
 from typing import Any
 
 from trimtab.api.conditions import READY, Conditions, with_condition
+from trimtab.api.references import NAME_PATTERN
 from trimtab.api.validation import Invalid, read_stored
 from trimtab.cluster.api import ApiError
 from trimtab.controllers.runtime import Runtime
@@ -32,6 +34,8 @@ async def find_policy(runtime: Runtime, of_type: type[AnyPolicy], name: str) -> 
 
 async def read_policy(runtime: Runtime, of_type: type[AnyPolicy], name: str) -> AnyPolicy | None:
     """From the API server. None for one that is gone or invalid, whose entries are about to go too."""
+    if not re.fullmatch(NAME_PATTERN, name):  # It comes from a review's URL, and goes into a request's path.
+        return None
     try:
         return read_stored(await runtime.api.get(of_type.KIND.path(name=name), dict[str, Any]), of_type)
     except Invalid:

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 from trimtab.model.failures import CannotRun
@@ -17,12 +17,20 @@ LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120
 # The guard's input closes when we end, even by SIGKILL. It then kills its process group, which holds the child.
 _GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+_port_holders: list[socket.socket] = []
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    """Ports that the kernel gives to nobody else until this process ends, however late or often their servers start.
+
+    Each is held by a socket that never listens. A server that sets SO_REUSEADDR, as Go and asyncio do, can share it.
+    """
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, 0))
+    _port_holders.extend(holders)
+    return [holder.getsockname()[1] for holder in holders]
 
 
 def answers(port: int, path: str) -> bool:

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 FAULT_ROUNDS ?= 20
+# Test modules that run at once. One more than the cores of a small machine, as each spends a part of its time waiting.
+WORKERS ?= 3
 BIN := .venv/bin
 VENV := .venv/installed
 
@@ -35,10 +37,10 @@ format: $(VENV) ## Format the code and apply ruff's fixes
 	$(BIN)/ruff check --fix .
 
 unit: $(VENV) ## Tests of the pure code
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest --dist loadfile --numprocesses auto --maxprocesses $(WORKERS) tests/unit
 
 integration: $(VENV) ## Tests against a real control plane on loopback
-	$(BIN)/pytest tests/integration --ignore tests/integration/faults
+	$(BIN)/pytest --dist loadfile --no-loadscope-reorder --numprocesses $(WORKERS) tests/integration --ignore tests/integration/faults
 
 e2e: $(VENV) ## Tests on a kind cluster of their own; needs docker, kind and kubectl
 	$(BIN)/pytest tests/e2e

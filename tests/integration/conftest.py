@@ -1,9 +1,10 @@
-"""Each test module gets a control plane of its own, and no two run at once.
+"""Each test module gets a control plane of its own, so modules can run side by side. Its tests run in order.
 
 A module chooses what runs with `COMPONENTS = Components(...)`, and the `operator` fixture's flags with
 `OPERATOR_FLAGS = [...]`.
 """
 
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,14 @@ from tests.harness.prometheus import Prometheus
 from trimtab.sandbox.control_plane import Components, ControlPlane
 
 _LOG_LINES = 80
+_LONGEST_MODULES = ("test_against_upstream", "test_against_scheduler", "test_scaling", "test_node_groups", "test_run")
+
+os.environ.setdefault("GOGC", "400")  # A control plane takes a fifth less CPU, for 100 MB more.
+
+
+def pytest_collection_modifyitems(items):
+    """A long module that started last would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.stem not in _LONGEST_MODULES)
 
 
 @pytest.fixture(scope="module")

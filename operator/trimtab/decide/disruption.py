@@ -22,8 +22,22 @@ WATCHED_TYPES = (Pod, PodDisruptionBudget, *WORKLOAD_TYPES)
 PROTECTED = "PodDisruptionBudget"
 """The code of a refusal by the pod's own budget. The others only mean "not yet"."""
 
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
 _LEAST_EVICTIONS_A_MINUTE = 30
 _SHARE_OF_PODS_A_MINUTE = 0.01
+
+
+def opt_out(pod: Pod) -> Reason | None:
+    """The pod's own word that no loop may evict it."""
+    if pod.annotations.get(DO_NOT_DISRUPT, "false") != "false":
+        key = DO_NOT_DISRUPT
+    elif pod.annotations.get(SAFE_TO_EVICT) in ("false", "on-completion"):
+        key = SAFE_TO_EVICT
+    else:
+        return None
+    return Reason("DoNotDisrupt", f"pod {pod.full_name} is annotated {key}={pod.annotations[key]}")
 
 
 class Budget:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from trimtab.decide import replacement
-from trimtab.decide.disruption import Budget
+from trimtab.decide.disruption import DO_NOT_DISRUPT, SAFE_TO_EVICT, Budget, opt_out
 from trimtab.decide.nodes.demand import expendable, movable_pods
 from trimtab.model.node import Node
 from trimtab.model.pod import Pod
@@ -14,10 +14,8 @@ from trimtab.model.workloads import pods_wanted, template_of
 from trimtab.state.picture import Picture
 from trimtab.state.targets import controller_of, workload_of
 
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
 class Blockers:
@@ -39,7 +37,7 @@ class Blockers:
 
     def of_repair(self, node: Node) -> Reason | None:
         """What keeps even a node that is NotReady."""
-        for key in (_SCALE_DOWN_DISABLED, _DO_NOT_DISRUPT):
+        for key in (_SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
             if node.annotations.get(key) == "true":
                 return Reason("ScaleDownDisabled", f"it is annotated {key}=true")
         if claim := self._local_claims.get(node.name):
@@ -76,7 +74,7 @@ class Blockers:
     def _loss(self, pod: Pod) -> Reason | None:
         if is_safe_to_evict(pod):
             return None
-        way_out = f"annotate it {_SAFE_TO_EVICT}=true to let it go"
+        way_out = f"annotate it {SAFE_TO_EVICT}=true to let it go"
         if pod.controller is None:
             return Reason("NoController", f"nothing would make pod {pod.full_name} again; {way_out}")
         if pod.spec.restart_policy == "Never":
@@ -110,7 +108,7 @@ class Blockers:
             return None
         return Reason(
             "LoneReplica",
-            f"pod {pod.full_name} is its workload's only one; add a replica, or annotate it {_SAFE_TO_EVICT}=true",
+            f"pod {pod.full_name} is its workload's only one; add a replica, or annotate it {SAFE_TO_EVICT}=true",
         )
 
     def _per_workload(self, question: Callable[[Pod], Reason | None], node: Node) -> Reason | None:
@@ -127,19 +125,14 @@ class Blockers:
 
 
 def is_safe_to_evict(pod: Pod) -> bool:
-    return pod.annotations.get(_SAFE_TO_EVICT) == "true"
+    return pod.annotations.get(SAFE_TO_EVICT) == "true"
 
 
 def _protection(pod: Pod) -> Reason | None:
-    if pod.is_mirror:
+    """As in Cluster Autoscaler, a DaemonSet's pod does not keep its node by `safe-to-evict`."""
+    if pod.is_mirror or (pod.is_daemon and pod.annotations.get(DO_NOT_DISRUPT, "false") == "false"):
         return None
-    if pod.annotations.get(_DO_NOT_DISRUPT, "false") != "false":
-        key = _DO_NOT_DISRUPT
-    elif pod.annotations.get(_SAFE_TO_EVICT) in ("false", "on-completion") and not pod.is_daemon:
-        key = _SAFE_TO_EVICT
-    else:
-        return None
-    return Reason("DoNotDisrupt", f"pod {pod.full_name} is annotated {key}={pod.annotations[key]}")
+    return opt_out(pod)
 
 
 def _local_claims(picture: Picture) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.api.vertical_scaler import EvictionRequirement
-from trimtab.decide.disruption import Budget
+from trimtab.decide.disruption import Budget, opt_out
 from trimtab.decide.history.container import HOUR, MINUTE
 from trimtab.decide.replacement import reborn, secure, unsized
 from trimtab.decide.scheduling.layout import Layout
@@ -26,7 +26,6 @@ _MOST_TRIES_A_STEP = 10
 _LEAST_RETRY_SECONDS = 10
 # Looking for a node takes longer in a larger cluster, so it is done less often there.
 _RETRY_SECONDS_PER_POD = 0.01
-_OPT_OUTS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 class Candidate(NamedTuple):
@@ -95,9 +94,8 @@ def _change(requests: Mapping[str, Resources], slot: Slot, amount: Milli) -> flo
 
 def _objection(scene: Scene, memory: Memory, candidate: Candidate) -> Reason | None:
     pod, policy = candidate.watched.pod, scene.scaler.spec.update_policy
-    for annotation, value in _OPT_OUTS.items():
-        if pod.annotations.get(annotation) == value:
-            return Reason("DoNotDisrupt", f"pod {pod.name} has the annotation {annotation}={value}")
+    if why := opt_out(pod):
+        return why
     live = sum(each.pod.live for each in memory.pods.values())
     if not is_failing(pod) and live < policy.min_replicas:
         return Reason(

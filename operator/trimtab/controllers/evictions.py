@@ -7,6 +7,7 @@ from trimtab.cluster.api import ApiError, NotLeading
 from trimtab.controllers.runtime import Runtime
 from trimtab.decide import disruption, replacement
 from trimtab.model.reasons import Reason
+from trimtab.model.vpa import VerticalPodAutoscaler
 from trimtab.state.ledger import Eviction
 
 _EXPIRY_SECONDS = 5
@@ -18,7 +19,7 @@ def install(runtime: Runtime) -> None:
             await asyncio.sleep(_EXPIRY_SECONDS)
             runtime.picture.ledger.expire(time.time())
 
-    runtime.watch(*disruption.WATCHED_TYPES, *replacement.WATCHED_TYPES)
+    runtime.watch(*disruption.WATCHED_TYPES, *replacement.WATCHED_TYPES, VerticalPodAutoscaler)
     runtime.spawn("the ledger", expire_ledger)
 
 

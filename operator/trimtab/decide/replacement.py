@@ -9,6 +9,7 @@ from trimtab.decide.admission.verdict import creation_refusal
 from trimtab.decide.scheduling.layout import READS, Layout
 from trimtab.decide.scheduling.unmodelled import unmodelled
 from trimtab.decide.sizing import at_birth
+from trimtab.decide.sizing.claims import sized_by_vpa
 from trimtab.model.node import Node
 from trimtab.model.pod import Container, Pod
 from trimtab.model.reasons import Reason
@@ -38,7 +39,12 @@ def unsized(picture: Picture, pod: Pod) -> Pod:
 
 
 def reborn(picture: Picture, pod: Pod) -> Pod:
-    """The pod as admission would make it again: under the same name, and on no node."""
+    """The pod as admission would make it again: under the same name, and on no node.
+
+    A native VPA's webhook will size it near to what it has now, which may be far from its template.
+    """
+    if sized_by_vpa(picture, pod):
+        return Pod(replace(pod.metadata, deletion_timestamp=None), replace(pod.spec, node_name=""))
     return at_birth(picture, unsized(picture, pod))
 
 

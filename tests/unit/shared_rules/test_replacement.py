@@ -1,10 +1,14 @@
+import pytest
+
 from tests.builders import NOON, container, deployment, node, pod, pods_of
+from tests.horizontal_scalers import reference
 from tests.policies import limit_range, quota
 from tests.vertical_scalers import vertical_scaler
 from trimtab.api.node_group import DRAINING_TAINT
 from trimtab.decide.replacement import reborn, secure
 from trimtab.decide.scheduling.layout import Layout
-from trimtab.model.codec import plain
+from trimtab.model.codec import convert, plain
+from trimtab.model.vpa import VerticalPodAutoscaler
 from trimtab.state.picture import Picture
 
 # Its pods were resized in place to less than its template asks for.
@@ -76,3 +80,10 @@ def test_a_drain_needs_a_node_only_for_the_new_size_and_quota_for_both():
     replacement = secure_right_sized(taints=draining).replacement
     assert (replacement.spec.node_name, replacement.spec.containers[0].resources.requests.cpu) == ("node-1", 200)
     assert secure_right_sized(quota({"cpu": "800m"}), taints=draining).code == "ReplacementRefused"
+
+
+@pytest.mark.parametrize(("mode", "millicores"), [("Recreate", 500), ("Off", 1000)])
+def test_a_pod_that_a_native_vpa_sizes_is_reborn_as_it_is_now(mode, millicores):
+    spec = {"targetRef": reference(), "updatePolicy": {"updateMode": mode}}
+    vpa = convert({"metadata": {"name": "web", "namespace": "default"}, "spec": spec}, VerticalPodAutoscaler)
+    assert reborn(Picture([WEB, FIRST, vpa]), FIRST).spec.containers[0].resources.requests.cpu == millicores

@@ -41,6 +41,12 @@ def scaler_for(picture: Picture, pod: Pod) -> VerticalScaler | None:
     return next((each for each in acting if not objection(picture, each, pod)), None)
 
 
+def sized_by_vpa(picture: Picture, pod: Pod) -> bool:
+    if not picture.count(VerticalPodAutoscaler):
+        return False
+    return any(each.active for each in _aimed_at(picture, VerticalPodAutoscaler, _targets_over(picture, pod)))
+
+
 def touches_pods(scaler: VerticalScaler) -> bool:
     """One whose updates are Off may still boost them."""
     spec = scaler.spec

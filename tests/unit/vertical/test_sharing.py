@@ -6,25 +6,29 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.builders import DAY, HOUR, MINUTE, container
+from tests.builders import DAY, HOUR, MINUTE, container, deployment_manifest
 from tests.horizontal_scalers import AT_ONCE, as_native, cpu, horizontal_scaler, resource, scaler_manifest
+from tests.node_groups import node_group
 from tests.vertical_scalers import vertical_scaler
 from tests.vertical_world import World, guaranteed
 from trimtab.decide.horizontal import step as horizontal
 from trimtab.decide.horizontal.memory import Memory
 from trimtab.model.autoscalers import HorizontalPodAutoscaler
 from trimtab.model.codec import convert
+from trimtab.model.workloads import DaemonSet
 from trimtab.simulation.load import Load
 
 
 class BothLoops(World):
     """The workload uses `work` millicores, and `idle` more for each pod."""
 
-    def __init__(self, *metrics, least=2, most=10, work=0, idle=0, scaler=None, **rest):
+    def __init__(self, *metrics, least=2, most=10, work=0, idle=0, scaler=None, beside=(), **rest):
         self.counter = horizontal_scaler(*metrics or [cpu(60)], minReplicas=least, maxReplicas=most, behavior=AT_ONCE)
         self.work, self.idle, self.rescales = work, idle, 0
         self._counted = Memory()
         super().__init__(scaler or vertical_scaler(), self.counter, **{"load": f"cpu={work}m"} | rest)
+        for each in beside:  # Too late to count as room, so pods still run on the one boundless node.
+            self.picture.put(each)
 
     @property
     def request(self):
@@ -72,6 +76,35 @@ def test_a_restart_keeps_the_size_and_the_demand_and_starts_the_hour_again():
     assert world.run(10 * MINUTE, every=300).request == 2560
 
 
+class TestBesideANodeGroup:
+    def world(self, *others, **rest):
+        return BothLoops(beside=[node_group(cpu="4"), node_group("large", cpu="8"), *others], **rest)
+
+    def test_a_request_that_must_grow_goes_on_to_a_whole_share_of_the_cheapest_node(self):
+        assert self.world(work=9000, cpu="100m").run(2 * MINUTE).request == 2000
+
+    def test_the_share_is_of_what_daemon_sets_leave(self):
+        agent = convert(deployment_manifest("agent", cpu="200m"), DaemonSet)
+        assert self.world(agent, work=9000, cpu="100m").run(2 * MINUTE).request == 1900
+
+    def test_a_request_that_shrinks_does_not_stop_short_of_its_share(self):
+        world = self.world(work=2800, cpu="4").with_a_day_of_data().run(HOUR, every=300)
+        assert "rounded to 2 for 2 pods to a node of pool" in world.advice.basis["cpu"]
+        assert world.run(4 * HOUR, every=300).request == 2000
+
+    def test_no_pod_is_resized_only_to_fit(self):
+        assert self.world(work=6000, cpu="2100m").with_a_day_of_data().run(3 * HOUR, every=300).resizes == 0
+
+    def test_a_share_that_proves_too_small_is_left_for_the_bound_and_not_for_the_next_share(self):
+        world = self.world(least=3, most=7, work=300, idle=1089, cpu="4").with_a_day_of_data()
+        sizes = [world.run(HOUR, every=HOUR).request for _ in range(60)]
+        assert (min(sizes), sizes[-1]) == (1333, pytest.approx((300 / 7 + 1089) / 0.6, rel=0.03))
+
+    def test_with_no_share_in_range_the_bound_stands(self):
+        world = self.world(least=10, work=18_000, cpu="1").run(2 * MINUTE)
+        assert world.request == pytest.approx(3000, rel=0.03)
+
+
 @settings(max_examples=12)
 @given(
     work=st.integers(50, 20_000),
@@ -80,9 +113,10 @@ def test_a_restart_keeps_the_size_and_the_demand_and_starts_the_hour_again():
     percent=st.integers(30, 90),
     least=st.integers(1, 3),
     spare=st.integers(0, 5),
+    groups=st.sampled_from([(), (node_group(cpu="4"), node_group("large", cpu="128"))]),
 )
-def test_size_and_count_come_to_rest_under_constant_load(work, idle, request, percent, least, spare):
-    world = BothLoops(cpu(percent), least=least, most=least + spare, work=work, idle=idle, cpu=request)
+def test_size_and_count_come_to_rest_under_constant_load(work, idle, request, percent, least, spare, groups):
+    world = BothLoops(cpu(percent), least=least, most=least + spare, work=work, idle=idle, cpu=request, beside=groups)
     world.with_a_day_of_data()
     for _ in range(25):  # An hour passes between samples, which is enough for each step down.
         world.run(HOUR, every=HOUR)

@@ -37,6 +37,17 @@ def roomiest_node(picture: Picture, pod: Pod, requests: Resources) -> NodeRoom |
     return best
 
 
+def group_rooms(picture: Picture, pod: Pod) -> Iterator[tuple[NodeGroup, Resources]]:
+    """The groups that could add a node for the pod, each with what that offers after its DaemonSets."""
+    selection, tolerance = Selection.of(pod.spec), Tolerance(pod.spec.tolerations)
+    groups = [each for each in picture.all(NodeGroup) if each.spec.mode == "Auto" and each.spec.max_nodes]
+    daemons = Daemons(picture, partial(with_defaults, picture))
+    for group in groups:
+        node = template_node(picture, group, "new")
+        if not group.deleting and _can_use(node, selection, tolerance):
+            yield group, _room(node, daemons.pods_for(node), pod)
+
+
 def _share(room: Resources, requests: Resources, resource: str) -> float:
     return min(1.0, room.amount(resource) / max(requests.amount(resource), 1))
 
@@ -50,12 +61,8 @@ def _candidates(picture: Picture, pod: Pod) -> Iterator[NodeRoom]:
             sizes.add(node.status.allocatable)
             fixtures = (each for each in picture.pods_on(node.name) if (each.is_daemon or each.is_mirror) and each.live)
             yield NodeRoom(node.name, _room(node, fixtures, pod))
-    groups = [each for each in picture.all(NodeGroup) if each.spec.mode == "Auto" and each.spec.max_nodes]
-    daemons = Daemons(picture, partial(with_defaults, picture))
-    for group in groups:
-        node = template_node(picture, group, "new")
-        if not group.deleting and _can_use(node, selection, tolerance):
-            yield NodeRoom(f"one of NodeGroup {group.name}", _room(node, daemons.pods_for(node), pod))
+    for group, room in group_rooms(picture, pod):
+        yield NodeRoom(f"one of NodeGroup {group.name}", room)
 
 
 def _can_use(node: Node, selection: Selection, tolerance: Tolerance) -> bool:

@@ -8,11 +8,13 @@ Here r follows the demand D of all pods together, and changes only when the coun
     r'    = max(least, min(r, most))
 
 Under steady load this rests within two steps, whatever each pod costs to keep idle. A safety factor on either bound
-would break that; the headroom comes from u.
+would break that; the headroom comes from u. Any size between the bounds would serve, so a request that has to change
+anyway goes on to the nearest one that divides a node.
 """
 
-from collections.abc import Mapping
-from math import ceil
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import ceil, sqrt
 
 from trimtab.decide.history.container import DAY, HOUR
 from trimtab.decide.history.demand import DemandHistory
@@ -22,10 +24,12 @@ from trimtab.decide.sizing.claims import Horizontal
 from trimtab.decide.sizing.dials import Slot
 from trimtab.decide.vertical.drift import DEAD_BAND, stated_requests, steady_requests
 from trimtab.decide.vertical.memory import Memory
+from trimtab.decide.vertical.node_shares import Share, nearest_share
 from trimtab.decide.vertical.observe import FRESH_SECONDS
 from trimtab.decide.vertical.scene import Scene
 from trimtab.model.pod import Pod
 from trimtab.model.quantity import CPU, Millicores, describe_amount
+from trimtab.model.reasons import plural
 from trimtab.model.usage import PodUsage
 from trimtab.state.picture import Picture
 
@@ -33,6 +37,8 @@ _MOST_SHRINK = 0.2
 _LEAST_MEASURED_SHARE = 0.8
 # Unequal pods under one utilization target would load the small ones most, so all must follow closely.
 _PLAY = 0.05
+
+_Search = Callable[[Millicores, Millicores], Share | None]
 
 
 def cpu_scopes(taken: Mapping[Slot, Horizontal]) -> dict[str, Horizontal]:
@@ -80,7 +86,9 @@ def shared_estimates(
     total = sum(requests.values())
     wanted, basis = total, "no demand has been measured yet"
     if used and (demand := memory.demand.get(scope)):
-        wanted, basis = _next_total(scene, memory, total, demand, scene.taken[Slot(scope, CPU)])
+        sized = sum(own.cpu for name, own in stated_requests(example).items() if name in requests)
+        share = partial(nearest_share, scene.picture, example, sized)
+        wanted, basis = _next_total(scene, memory, total, demand, scene.taken[Slot(scope, CPU)], share)
     if wanted != total:
         free = wanted - sum(cpu for name, cpu in requests.items() if name not in used)
         requests |= {name: max(1, ceil(free * cpu / max(sum(used.values()), 1))) for name, cpu in used.items()}
@@ -99,25 +107,50 @@ def _requests(scene: Scene, memory: Memory, example: Pod) -> dict[str, Millicore
 
 
 def _next_total(
-    scene: Scene, memory: Memory, request: Millicores, demand: DemandHistory, rival: Horizontal
+    scene: Scene, memory: Memory, request: Millicores, demand: DemandHistory, rival: Horizontal, share: _Search
 ) -> tuple[Millicores, str]:
     trough, peak = demand.histogram.percentiles(0.1, 0.99)
     least, at_peak = _per_pod("peak", peak, rival.utilization, rival.max_replicas)
-    wanted, formula = max((least, at_peak), _per_pod("trough", trough, rival.utilization, max(rival.min_replicas, 1)))
+    most, formula = max((least, at_peak), _per_pod("trough", trough, rival.utilization, max(rival.min_replicas, 1)))
     if not request:
-        return wanted, formula
+        return most, formula
     if least > request * (1 + DEAD_BAND):
-        return least, at_peak
-    if wanted >= request * (1 - DEAD_BAND):
-        return request, f"at this size the count can follow demand from {_cores(trough)} to {_cores(peak)}"
+        # Growing back to exactly `least` is what ends a swing between two shares.
+        swings = scene.now < memory.shrunk_at + 2 * DAY
+        found = None if swings else share(least, max(most, int(least * (1 + DEAD_BAND))))
+        return _rounded(found, at_peak) if found else (least, at_peak)
+    out_of_range = most < request * (1 - DEAD_BAND)
+    on_its_way = scene.now < memory.shrunk_at + 2 * HOUR
+    if out_of_range or (on_its_way and least < request):
+        found = share(min(most, request), least)
+        goal, formula = _rounded(found, formula) if found else (most if out_of_range else request, formula)
+        if goal < request:
+            return _shrunk(scene, memory, request, demand, goal, formula)
+    return request, f"at this size the count can follow demand from {_cores(trough)} to {_cores(peak)}"
+
+
+def _shrunk(
+    scene: Scene, memory: Memory, request: Millicores, demand: DemandHistory, goal: Millicores, formula: str
+) -> tuple[Millicores, str]:
     if demand.seconds < DAY:
         return request, f"after a day of data it shrinks towards {formula}"
     if not scene.applies_sizes:
-        return wanted, formula
+        return goal, formula
     rested = scene.now - max(memory.shrunk_at, scene.picture.trusted_since or 0) >= HOUR
     if rested and demand.last_time >= scene.now - FRESH_SECONDS:
-        memory.shrunk_at, request = scene.now, max(wanted, ceil(request * (1 - _MOST_SHRINK)))
+        memory.shrunk_at, request = scene.now, _step_down(request, goal)
     return request, f"it shrinks by at most {_MOST_SHRINK:.0%} an hour towards {formula}"
+
+
+def _step_down(request: Millicores, goal: Millicores) -> Millicores:
+    """The last two steps are evened out where pods would not follow the second: 2560, 2263, 2000, and not 2048."""
+    lowest = ceil(request * (1 - _MOST_SHRINK))
+    return ceil(sqrt(request * goal)) if goal < lowest < goal / (1 - DEAD_BAND) else max(goal, lowest)
+
+
+def _rounded(share: Share, formula: str) -> tuple[Millicores, str]:
+    fill = f"{plural(share.pods, 'pod')} to a node of {share.group}"
+    return share.request, f"{formula}, rounded to {_cores(share.request)} for {fill}"
 
 
 def _per_pod(name: str, demand: float, utilization: float, replicas: int) -> tuple[Millicores, str]:

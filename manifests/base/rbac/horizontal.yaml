@@ -7,6 +7,10 @@ rules:
   - apiGroups: ["*"]
     resources: ["*/scale"]
     verbs: [get, update]
+  # The deletion cost of the pods that a scale-down should take. --no-steer-scale-down needs none of it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]

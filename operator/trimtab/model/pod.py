@@ -7,6 +7,7 @@ from trimtab.model.placement import Affinity, SpreadConstraint, Toleration
 from trimtab.model.quantity import NOTHING, Resources
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 class Requirements(Fields):

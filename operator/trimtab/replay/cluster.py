@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from trimtab.api.node_group import NodeGroup
 from trimtab.decide.admission.defaults import admitted_pod, with_defaults
 from trimtab.decide.admission.verdict import judge
+from trimtab.decide.nodes.attrition import Mark
 from trimtab.decide.scheduling.layout import Layout
 from trimtab.decide.scheduling.templates import Daemons
 from trimtab.decide.sizing import at_birth
@@ -17,7 +18,7 @@ from trimtab.model.codec import convert
 from trimtab.model.failures import BadInput
 from trimtab.model.meta import Key, Object, ObservedCondition, Time
 from trimtab.model.node import Node
-from trimtab.model.pod import Pod, PodStatus
+from trimtab.model.pod import DELETION_COST, Pod, PodStatus
 from trimtab.model.quantity import Bytes
 from trimtab.model.reasons import Notice, Reason
 from trimtab.model.workloads import Replicated, StatefulSet
@@ -74,6 +75,12 @@ class VirtualCluster:
     def scale(self, replicas: int) -> None:
         workload = self.workload
         self.picture.put(replace(workload, spec=replace(workload.spec, replicas=replicas)))
+
+    def mark(self, mark: Mark) -> None:
+        annotations = {key: text for key, text in (mark.pod.annotations | mark.annotations).items() if text is not None}
+        marked = replace(mark.pod, metadata=replace(mark.pod.metadata, annotations=annotations))
+        self.kubelets.pods[marked.key].pod = marked
+        self.picture.put(marked)
 
     def publish(self, obj: Object, *, urgent: bool) -> None:
         self.picture.put(obj)
@@ -198,6 +205,16 @@ def _first_to_go(workload: Replicated, pods: list[Pod]) -> list[Pod]:
     if isinstance(workload, StatefulSet):
         return sorted(pods, key=lambda pod: -int(pod.name.rpartition("-")[2]))
     neighbours = Counter(pod.spec.node_name for pod in pods)
-    return sorted(
-        pods, key=lambda pod: (bool(pod.spec.node_name), pod.ready, -neighbours[pod.spec.node_name], -pod.created)
-    )
+
+    def rank(pod: Pod) -> tuple[bool, bool, int, int, float]:
+        return bool(pod.spec.node_name), pod.ready, _cost(pod), -neighbours[pod.spec.node_name], -pod.created
+
+    return sorted(pods, key=rank)
+
+
+def _cost(pod: Pod) -> int:
+    """A ReplicaSet reads one that is not a number as 0."""
+    try:
+        return int(pod.annotations.get(DELETION_COST, 0))
+    except ValueError:
+        return 0

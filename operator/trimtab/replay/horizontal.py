@@ -3,7 +3,8 @@
 from trimtab.api.horizontal_scaler import HorizontalScaler
 from trimtab.decide.horizontal.memory import Memory
 from trimtab.decide.horizontal.readings import Query, Reading, Signals
-from trimtab.decide.horizontal.step import rescaled, step
+from trimtab.decide.horizontal.step import Rescale, rescaled, step
+from trimtab.decide.nodes.attrition import marks_before_scale_down
 from trimtab.replay.cluster import VirtualCluster
 from trimtab.replay.recording import Recording
 
@@ -11,7 +12,10 @@ _NOT_IN_A_LOAD = Reading(problem="a replay knows only the load's cpu and memory"
 
 
 class HorizontalLoop:
-    def __init__(self, scaler: HorizontalScaler, cluster: VirtualCluster, recording: Recording) -> None:
+    def __init__(
+        self, scaler: HorizontalScaler, cluster: VirtualCluster, recording: Recording, *, steers: bool = True
+    ) -> None:
+        self._steers = steers
         self._scaler = scaler
         self._cluster = cluster
         self._recording = recording
@@ -25,10 +29,16 @@ class HorizontalLoop:
             self._readings |= dict.fromkeys(decision.queries, _NOT_IN_A_LOAD)
             return self.step(now)
         if decision.rescale:
-            self._cluster.scale(decision.rescale.replicas)
+            self._scale(decision.rescale, now)
             self._recording.counts["scale_events"] += 1
             decision = rescaled(decision.memory, decision.rescale, now)
         self._memory = decision.memory
         for notice in decision.notices:
             self._recording.complain(notice, now)
         return decision.wake_at
+
+    def _scale(self, rescale: Rescale, now: float) -> None:
+        if self._steers and rescale.replicas < rescale.target.replicas:
+            for mark in marks_before_scale_down(self._cluster.picture, rescale.target, rescale.replicas, now):
+                self._cluster.mark(mark)
+        self._cluster.scale(rescale.replicas)

@@ -56,7 +56,8 @@ class _Run:
         self._cluster = VirtualCluster(scenario, pod_start_seconds, lambda it: self.recording.complain(it, self._now))
         self._scalers: list[HorizontalLoop | VerticalLoop] = []
         if scenario.horizontal:
-            self._scalers.append(HorizontalLoop(scenario.horizontal, self._cluster, self.recording))
+            steers = settings.nodes.steer_scale_down and not scenario.native_count
+            self._scalers.append(HorizontalLoop(scenario.horizontal, self._cluster, self.recording, steers=steers))
         if scenario.vertical:
             self._scalers.append(VerticalLoop(scenario.vertical, settings.vertical, self._cluster, self.recording))
         self._cluster.picture.nodes_bound_sizes = settings.vertical.cap_to_nodes and not scenario.blind

@@ -63,6 +63,8 @@ class Scenario:
     """Whether the vertical scaler stands for a native VPA, which knows nothing of the count or of the nodes."""
     notes: tuple[str, ...]
     """What the user may expect, and the replay does not do."""
+    native_count: bool = False
+    """Whether the horizontal scaler stands for a native HPA, which leaves the choice of pods to the ReplicaSet."""
 
     @classmethod
     def of(cls, objects: Iterable[Object], chosen: str = "", natives: Sequence[Scaler] = ()) -> Scenario:
@@ -91,7 +93,9 @@ class Scenario:
             rest.append(_boundless_node(workloads))
         visible = [each for each in running if each is vertical or not blind]
         notes = tuple(_notes(loaded, scalers, running, given))
-        return cls((*rest, *workloads, *visible), tuple(workloads), horizontal, vertical, boundless, blind, notes)
+        native_count = any(each is horizontal for each in natives)
+        objects = (*rest, *workloads, *visible)
+        return cls(objects, tuple(workloads), horizontal, vertical, boundless, blind, notes, native_count)
 
     @property
     def workload(self) -> Replicated:

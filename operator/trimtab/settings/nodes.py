@@ -32,3 +32,6 @@ class NodeSettings(Struct, frozen=True):
     kind_memory_percent: Annotated[
         int, Meta(description="The share of the Docker host's memory that Kind nodes may offer together.", ge=1, le=100)
     ] = 80
+    steer_scale_down: Annotated[
+        bool, Meta(description="Have a HorizontalScaler's scale-down take the pods that would otherwise be evicted.")
+    ] = True

@@ -9,6 +9,7 @@ from tests.harness.cluster import NotFound, Refused
 from tests.harness.nodes import GROUP_LABEL, change_group, fenced_nodes, hosts, members_of, nodes_of
 from tests.harness.operator import NAMESPACE, Operator
 from tests.harness.waiting import consistently, eventually
+from tests.horizontal_scalers import scaler_manifest
 from tests.node_groups import budget_manifest, node_group_manifest
 from tests.placement import avoiding
 from trimtab.api.node_group import NodeGroup
@@ -81,6 +82,16 @@ def test_pending_pods_get_nodes_from_zero_and_the_empty_nodes_go_again(namespace
     namespace.scale("web", 0)
     eventually(lambda: namespace.status("NodeGroup", "pool")["nodes"], 0)
     assert nodes_of(namespace, "pool") == []
+
+
+def test_a_scale_down_takes_the_pod_that_a_drain_would_have_evicted(namespace):
+    namespace.apply(node_group_manifest(), deployment_manifest(replicas=8, cpu="1"))
+    on_full_nodes = eventually(lambda: hosts(namespace, "web"), lambda names: len(names) == 8)
+    namespace.scale("web", 9)
+    eventually(lambda: len(hosts(namespace, "web")), 9)
+    namespace.apply(scaler_manifest(minReplicas=8, maxReplicas=8))
+    assert eventually(lambda: hosts(namespace, "web"), lambda names: len(names) == 8) == on_full_nodes
+    namespace.delete("HorizontalScaler")
 
 
 def test_a_budget_keeps_a_node_and_once_it_allows_the_node_is_drained(namespace):

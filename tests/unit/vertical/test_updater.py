@@ -7,6 +7,7 @@ from tests.builders import DAY, HOUR, MINUTE, container, node, pod
 from tests.horizontal_scalers import reference
 from tests.vertical_scalers import vertical_scaler
 from tests.vertical_world import World, budget, guaranteed
+from trimtab.decide.nodes.attrition import Mark
 from trimtab.model.pod import Pod
 
 ONE_CORE = {"minAllowed": {"cpu": "1"}, "controlledResources": ["cpu"]}
@@ -46,6 +47,22 @@ def test_a_best_effort_pod_is_replaced_because_its_class_cannot_change_in_place(
 def test_a_disruption_budget_holds_evictions_back():
     world = World(vertical_scaler(ONE_CORE, updates="Recreate"), budget(minAvailable=2), replicas=2)
     assert outcome(world.run(5 * MINUTE)) == (0, 0, "PodDisruptionBudget")
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        {"karpenter.sh/do-not-disrupt": "true"},
+        {"karpenter.sh/do-not-disrupt": "30m"},
+        {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+        {"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"},
+    ],
+)
+def test_a_pod_that_a_drain_would_spare_is_not_evicted_for_its_size_either(annotations):
+    world = World(vertical_scaler(updates="Recreate"), load="cpu=2", replicas=2)
+    for each in world.pods:
+        world.cluster.mark(Mark(each, annotations))
+    assert outcome(world.run(5 * MINUTE)) == (0, 0, "DoNotDisrupt")
 
 
 def test_at_most_half_of_the_pods_are_down_at_once():

@@ -8,6 +8,7 @@ from trimtab.cluster.discovery import Discovery
 from trimtab.cluster.queue import WorkQueue
 from trimtab.controllers.custom_targets import custom_targets_of
 from trimtab.controllers.horizontal.feeds import Feeds
+from trimtab.controllers.horizontal.marks import mark_first_to_go
 from trimtab.controllers.horizontal.outlooks import Outlooks
 from trimtab.controllers.horizontal.reports import Reports
 from trimtab.controllers.horizontal.triggers import Triggers
@@ -101,6 +102,7 @@ class Loop:
         scaler, target = rescale.scaler, rescale.target
         if rescale.replicas < target.replicas:
             await self._runtime.statuses.write(scaler, memory.status or scaler.status)
+            await mark_first_to_go(self._runtime, rescale)
         if promise := promise_of(self._runtime.picture, target, rescale.replicas, time.time()):
             self._promises[scaler.key] = promise
         try:

@@ -1,0 +1,27 @@
+"""Telling a ReplicaSet, just before a scale-down, which pods to take first."""
+
+import asyncio
+import logging
+import time
+
+from trimtab.cluster.api import ApiError
+from trimtab.controllers.runtime import Runtime
+from trimtab.decide.horizontal.step import Rescale
+from trimtab.decide.nodes.attrition import Mark, marks_before_scale_down
+
+log = logging.getLogger(__name__)
+
+
+async def mark_first_to_go(runtime: Runtime, rescale: Rescale) -> None:
+    if runtime.settings.nodes.steer_scale_down:
+        marks = marks_before_scale_down(runtime.picture, rescale.target, rescale.replicas, time.time())
+        await asyncio.gather(*(_write(runtime, mark) for mark in marks))
+
+
+async def _write(runtime: Runtime, mark: Mark) -> None:
+    """A mark only spares an eviction, so the scale-down goes ahead without one that fails."""
+    try:
+        await runtime.api.patch(mark.pod.path(), {"metadata": {"uid": mark.pod.uid, "annotations": mark.annotations}})
+    except ApiError as error:
+        if not error.not_found:
+            log.warning("cannot set the deletion cost of pod %s: %s", mark.pod.full_name, error)

@@ -239,6 +239,12 @@ class TestUnexplainedNumbers:
         assert (world.advice.upper_bound.cpu < 2000, world.advice.upper_bound.memory) == (True, 4 * GIB)
         assert world.run(10 * MINUTE).requests("memory") == ["4Gi"]
 
+    def test_a_container_that_idles_after_its_start_keeps_its_request_for_an_hour(self):
+        world = World(vertical_scaler(), load="cpu=0,memory=20Mi", cpu="2").run(50 * MINUTE)
+        assert world.requests("cpu") == ["2"]
+        assert world.scaler.status.decisions[-1].message.count("Floor") == 1
+        assert world.run(20 * MINUTE).requests("cpu") == ["10m"]
+
     def test_the_floor_of_classic_is_named(self):
         world = World(vertical_scaler(profile="Classic"), load="memory=20Mi").run(MINUTE)
         assert (world.advice.target.memory, world.binding("memory").code) == (250 * 2**20, "Floor")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from trimtab.api.vertical_scaler import ContainerPolicy
-from trimtab.decide.history.container import ContainerHistory, OomKill
+from trimtab.decide.history.container import HOUR, ContainerHistory, OomKill
 from trimtab.decide.history.profiles import LARGEST, MIB, Estimate, estimate, floor, whole_mebibytes
 from trimtab.decide.sizing.dials import Slot
 from trimtab.decide.vertical.memory import Memory
@@ -58,7 +58,7 @@ def needs_of(scene: Scene, example: Pod, memory: Memory) -> dict[Slot, Need]:
             if name in published:
                 words = "the earlier target is kept while the stored history cannot be read"
                 need = need.at_least(published[name].uncapped_target.amount(resource), "HistoryUnreadable", words)
-            needs[slot] = need if spec.profile == "Classic" else _with_sober_upper_bound(need, scene, slot)
+            needs[slot] = need if spec.profile == "Classic" else _with_sober_upper_bound(need, scene, slot, history)
     return needs
 
 
@@ -69,10 +69,12 @@ def oom_floor(policy: ContainerPolicy, kill: OomKill) -> Milli:
     return whole_mebibytes(min(max(kill.limit * ratio, kill.limit + least_bump), LARGEST)) * 1000
 
 
-def _with_sober_upper_bound(need: Need, scene: Scene, slot: Slot) -> Need:
+def _with_sober_upper_bound(need: Need, scene: Scene, slot: Slot, history: ContainerHistory) -> Need:
     """In the first hour no pod should shrink. A bound that covers them all says so, without being millions of cores."""
     _, target, upper, _ = need.estimate
-    if upper <= target * _WIDEST_BOUND:
+    # The bound of a container that idles far below its floor is narrow from the start.
+    idle_and_new = need.raised_by and not need.shared_with and history.last_time - history.first_time < HOUR
+    if upper <= target * _WIDEST_BOUND and not idle_and_new:
         return need
     containers = (each for pod in scene.pods for each in pod.spec.running_containers if each.name == slot.container)
     highest = max((each.resources.requests.amount(slot.resource) for each in containers), default=0)

@@ -30,7 +30,8 @@ def summary_of_change(old: Sequence[ContainerRecommendation], new: Sequence[Cont
     """None unless a target has changed."""
     before = {each.container_name: each.target for each in old}
     parts = [
-        f"{each.container_name}: {each.target.describe()}" + "".join(f" ({why.code})" for why in each.limited_by)
+        f"{each.container_name}: {each.target.describe()}"
+        + "".join(dict.fromkeys(f" ({why.code})" for why in each.limited_by))
         for each in new
         if each.target != before.get(each.container_name)
     ]

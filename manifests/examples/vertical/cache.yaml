@@ -3,6 +3,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: cache
+  annotations:
+    sandbox.trimtab.io/load: cpu=200m,memory=90Mi  # The sandbox runs no containers, and gives this to the default one.
 spec:
   replicas: 1
   selector:
@@ -10,6 +12,7 @@ spec:
   template:
     metadata:
       labels: {app: cache}
+      annotations: {kubectl.kubernetes.io/default-container: store}
     spec:
       terminationGracePeriodSeconds: 1
       # So that it runs on the control plane of manifests/kind/cluster.yaml, with no NodeGroup.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from trimtab.api.conditions import READY, condition_of
+from trimtab.api.horizontal_scaler import SCALING_ACTIVE
 from trimtab.api.resource import Resource, Status
 from trimtab.explain.lines import few, title
 from trimtab.explain.view import View
@@ -12,6 +13,8 @@ from trimtab.model.pause import PAUSE_ANNOTATION, PAUSED
 from trimtab.model.reasons import Reason
 
 RUNNING = "Running"
+
+_AT_WORK = (SCALING_ACTIVE, "RecommendationProvided")
 
 
 def operator_state(view: View) -> Reason:
@@ -59,9 +62,12 @@ def fault(view: View, resource: Resource) -> Reason | None:
 
 
 def own_fault(view: View, resource: Resource) -> Reason | None:
-    """A pause that the operator's state already tells of is not repeated for every resource."""
+    """A pause that the operator's state already tells of is not repeated for each resource, and hides no fault."""
     why = fault(view, resource)
-    return None if why and why.code == PAUSED.code and view.picture.paused else why
+    if not (why and why.code == PAUSED.code and view.picture.paused):
+        return why
+    failing = (each for each in status_of(resource).conditions if each.type in _AT_WORK and not each.holds)
+    return next((Reason(each.reason, each.message) for each in failing), None)
 
 
 def blind_spots(view: View) -> Iterator[Reason]:

@@ -1,7 +1,8 @@
 """The last decisions of several resources, as one story."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeAlias
 
 from trimtab.api.decisions import Decision
 from trimtab.explain.lines import Line, title
@@ -10,18 +11,28 @@ from trimtab.model.meta import Object
 
 _MOST_OF_A_KIND = 2
 
+Concerns: TypeAlias = Callable[[Object, Decision], bool]
 
-def history_lines(view: View, resources: Iterable[Object], most_of_a_kind: int = _MOST_OF_A_KIND) -> Iterator[Line]:
+
+def history_lines(
+    view: View, resources: Iterable[Object], most_of_a_kind: int = _MOST_OF_A_KIND, concerns: Concerns = lambda *_: True
+) -> Iterator[Line]:
     """Oldest first."""
-    told = [(each, decision) for each in resources for decision in reversed(list(_telling(each, most_of_a_kind)))]
+    told = [(each, decision) for each in resources for decision in _telling(each, most_of_a_kind, concerns)[::-1]]
     for resource, decision in sorted(told, key=lambda each: each[1].time):
         yield Line("History", decision.code, f"{view.ago(decision.time)}, {title(resource)}: {decision.message}")
 
 
-def _telling(resource: Object, most_of_a_kind: int) -> Iterator[Decision]:
+def mentions(decision: Decision, names: Collection[str]) -> bool:
+    return any(word.rstrip(":,;") in names for word in decision.message.split())
+
+
+def _telling(resource: Object, most_of_a_kind: int, concerns: Concerns) -> list[Decision]:
     """Newest first. A refusal that keeps recurring must not push out the act before it."""
+    told: list[Decision] = []
     seen: Counter[str] = Counter()
     for decision in getattr(getattr(resource, "status", None), "decisions", ()):
-        seen[decision.code] += 1
-        if seen[decision.code] <= most_of_a_kind:
-            yield decision
+        if seen[decision.code] < most_of_a_kind and concerns(resource, decision):
+            seen[decision.code] += 1
+            told.append(decision)
+    return told

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from trimtab.api.conditions import condition_of
+from trimtab.api.decisions import Decision
 from trimtab.api.node_group import Member, NodeGroup, Phase
 from trimtab.decide.nodes.report import SCALING_LIMITED
 from trimtab.explain.currency import own_fault, said_of
-from trimtab.explain.history import history_lines
+from trimtab.explain.history import history_lines, mentions
 from trimtab.explain.lines import Line, about, few, title
 from trimtab.explain.pressure import exposure_lines
 from trimtab.explain.view import View, duration
+from trimtab.model.meta import Object
 from trimtab.model.node import Node
 from trimtab.model.pod import Pod
 from trimtab.model.qos import qos_class
@@ -31,7 +33,11 @@ def node_lines(view: View, node: Node) -> Iterator[Line]:
         yield from about("Group", _standing(view, group))
     if view.sees(Pod):
         yield from _pressure_lines(view, node, pods)
-    yield from history_lines(view, [group] if group else [])
+
+    def concerns_it(_: Object, decision: Decision) -> bool:
+        return mentions(decision, [node.name]) or (decision.code == "ScaleUp" and decision.time <= node.created)
+
+    yield from history_lines(view, [group] if group else [], 1, concerns_it)
 
 
 def group_lines(view: View, group: NodeGroup) -> Iterator[Line]:

@@ -68,7 +68,9 @@ def _recommendation(container: ContainerRecommendation) -> Iterator[Line]:
         wanted = f"{container.container_name} should request {resource} {describe_amount(resource, target)}"
         basis = f"{container.basis.get(resource, 'usage')}, over {span}"
         binding = next((each for each in container.limited_by if each.resource == resource), None)
-        if binding:
+        if binding and binding.message == container.basis.get(resource):  # A floor, which usage has no part in.
+            yield Line("Size", binding.code, f"{wanted}: {binding.message}")
+        elif binding:
             uncapped = describe_amount(resource, container.uncapped_target.amount(resource))
             yield Line("Size", binding.code, f"{wanted}: {basis}, gives {uncapped}; {binding.message}")
         else:

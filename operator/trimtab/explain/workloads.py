@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
+from trimtab.api.decisions import Decision
 from trimtab.api.node_group import NodeGroup
 from trimtab.explain.count import count_lines
-from trimtab.explain.history import history_lines
+from trimtab.explain.history import history_lines, mentions
 from trimtab.explain.lines import Line, about, few, full_title
 from trimtab.explain.pending import Placement
 from trimtab.explain.pressure import qos_lines
@@ -34,8 +36,13 @@ def workload_lines(view: View, key: TargetKey) -> Iterator[Line]:
         return
     pods = [pod for pod in pods_of(picture, target) if pod.live]
     ready = f"{sum(pod.ready for pod in pods)} of {plural(target.replicas, 'pod')} Ready"
+    if len(pods) > target.replicas:  # In a rollout, the old pods may be the Ready ones.
+        ready = (
+            f"{sum(pod.ready for pod in pods)} of {plural(len(pods), 'pod')} Ready, and it asks for {target.replicas}"
+        )
     seen = view.forbidden.get(Pod, key.namespace) == key.namespace
     yield Line("Subject", "Workload", f"{key.kind} {key.namespace}/{key.name}" + (f": {ready}" if seen else ""))
+    yield from _killed_lines(view, pods)
     owners = owner_keys(picture, target.workload) if target.workload else []
     yield from _chain(view, [key, *owners], pods, _next_pod(picture, target, pods), scalable=target.scalable)
 
@@ -44,7 +51,9 @@ def pod_lines(view: View, pod: Pod) -> Iterator[Line]:
     owners = owner_keys(view.picture, pod)
     of = f", of {owners[-1].kind} {owners[-1].name}" if owners else ""
     yield Line("Subject", "Pod", f"{full_title(pod)}{of}: {_state(view, pod)}")
-    yield from _container_lines(view, pod)
+    yield from _oom_lines(view, pod)
+    if words := _RESIZE_PENDING.get(pod.resize_pending):
+        yield Line("Subject", f"Resize{pod.resize_pending}", f"a resize is {pod.resize_pending}: {words}")
     top = find_target(view.picture, owners[-1]) if owners else None
     target = top if isinstance(top, Target) else None
     following = _next_pod(view.picture, target, [pod]) if target else pod
@@ -71,7 +80,15 @@ def _chain(
         places = few([f"{count} on {_node_name(picture, name)}" for name, count in hosts.most_common()])
         yield Line("Node", "Placed", f"{plural(hosts.total(), 'pod')} on {plural(len(hosts), 'node')}: {places}")
     yield from qos_lines(picture, pods or ([following] if following else []))
-    yield from history_lines(view, [*scalers, *_groups(picture, hosts)])
+    names = {*hosts, *(f"{key.namespace}/{key.name}" for key in keys)}
+    yield from history_lines(view, [*scalers, *_groups(picture, hosts)], concerns=partial(_concerns, names, pods))
+
+
+def _concerns(names: set[str], pods: Sequence[Pod], resource: Object, decision: Decision) -> bool:
+    """A group also decides for other workloads. A drain does not say whom it moves, but their successors are newer."""
+    if not isinstance(resource, NodeGroup) or mentions(decision, names):
+        return True
+    return decision.code == "ScaleDown" and any(pod.created >= decision.time for pod in pods)
 
 
 def _refused_lines(view: View, key: TargetKey) -> Iterator[Line]:
@@ -107,7 +124,16 @@ def _state(view: View, pod: Pod) -> str:
     return f"{pod.status.phase} and {'Ready' if pod.ready else 'not Ready'}"
 
 
-def _container_lines(view: View, pod: Pod) -> Iterator[Line]:
+def _killed_lines(view: View, pods: Sequence[Pod]) -> Iterator[Line]:
+    """One pod stands for all that were OOM-killed: one that is still down, if there is any."""
+    killed = [(pod, line) for pod in pods if (line := next(_oom_lines(view, pod), None))]
+    if killed:
+        pod, line = min(killed, key=lambda each: each[0].ready)
+        others = f" (and {len(killed) - 1} more like it)" if killed[1:] else ""
+        yield Line("Subject", line.code, f"in {pod.name}{others}, {line.message}")
+
+
+def _oom_lines(view: View, pod: Pod) -> Iterator[Line]:
     for status in pod.status.container_statuses + pod.status.init_container_statuses:
         ended = status.state.terminated or status.last_state.terminated
         if ended and ended.reason == "OOMKilled":
@@ -116,8 +142,6 @@ def _container_lines(view: View, pod: Pod) -> Iterator[Line]:
             yield Line(
                 "Subject", ended.reason, f"container {status.name} ran out of memory{when}, and has had {restarts}"
             )
-    if words := _RESIZE_PENDING.get(pod.resize_pending):
-        yield Line("Subject", f"Resize{pod.resize_pending}", f"a resize is {pod.resize_pending}: {words}")
 
 
 def _node_name(picture: Picture, name: str) -> str:

@@ -1,11 +1,15 @@
+import re
+
 import pytest
 from msgspec.structs import replace
 
-from tests.builders import MINUTE, NOON, node, pod, stamp
+from tests.builders import MINUTE, NOON, node, pod, pods_of, stamp
 from tests.horizontal_scalers import cpu, horizontal_scaler, reference, scaler_manifest
 from tests.node_groups import node_group
 from tests.policies import limit_policy, namespace, quota, quota_policy
 from tests.unit.explain.scenes import app, member, replica_set, reporting, told, view_of, warning
+from tests.vertical_scalers import vertical_scaler
+from tests.vertical_world import World
 from trimtab.api.node_group import NodeGroup
 from trimtab.api.vertical_scaler import VerticalScaler
 from trimtab.decide.horizontal.memory import Memory
@@ -205,6 +209,50 @@ def test_a_node_says_what_keeps_it_and_what_it_costs():
     assert story["History"] == "10m ago, NodeGroup pool: adding a"
     assert "belongs to no NodeGroup" in told(view, "node/b")["Node"]
     assert told(view, "nodegroup/pool")["Node"].startswith("a stays: pod")
+
+
+def test_history_leaves_out_what_the_group_did_for_other_workloads_and_nodes():
+    acts = [
+        (1, "ScaleDown", "removing d: it is empty"),
+        (2, "NodeReady", "c is Ready after 5 s"),
+        (3, "ScaleUp", "adding 1 node for 1 pod of Deployment default/web-2"),
+        (5, "ScaleDown", "removing b: other nodes have room for its 1 pod"),
+        (8, "NodeReady", "a is Ready after 5 s"),
+        (9, "ScaleUp", "adding 1 node for 1 pod of Deployment default/web"),
+    ]
+    decisions = [{"time": stamp(NOON - ago * MINUTE), "code": code, "message": text} for ago, code, text in acts]
+    owner, maker = app(pods=0)
+    view = view_of(
+        reporting(node_group(), decisions=decisions),
+        node("a", labels={GROUP_LABEL: "pool"}, created=NOON - 8 * MINUTE),
+        owner,
+        maker,
+        *pods_of(maker, 1, node="a", started=NOON - 4 * MINUTE),
+    )
+    assert re.findall(r"(\d)m ago", told(view)["History"]) == ["9", "8", "5"]
+    assert re.findall(r"(\d)m ago", told(view, "node/a")["History"]) == ["9", "8"]
+
+
+def test_a_workload_in_an_oom_loop_says_so_without_a_vertical_scaler():
+    killed = {"name": "app", "restartCount": 4, "lastState": {"terminated": {"reason": "OOMKilled"}}}
+    owner, maker = app(replicas=2, pods=0)
+    view = view_of(owner, maker, *pods_of(maker, 2, ready=False, status={"containerStatuses": [killed]}))
+    assert told(view)["Subject"].endswith(
+        "in web-1-0 (and 1 more like it), container app ran out of memory, and has had 4 restarts"
+    )
+
+
+def test_a_stalled_rollout_is_not_shown_as_all_pods_ready():
+    owner, *old = app(replicas=2)
+    new = replica_set(owner, "web-2", 1)
+    view = view_of(owner, *old, new, *pods_of(new, 1, ready=False))
+    assert told(view)["Subject"] == "Deployment default/web: 2 of 3 pods Ready, and it asks for 2"
+
+
+def test_a_request_at_its_floor_says_that_once():
+    world = World(vertical_scaler(), load="cpu=0,memory=20Mi").run(MINUTE)
+    size = told(view_of(*app(), world.scaler))["Size"]
+    assert "app should request cpu 10m: profile Balanced recommends no less than 10m\n" in size
 
 
 def test_a_quota_policy_names_who_took_it():

@@ -96,6 +96,13 @@ def test_a_pause_is_said_once_and_not_for_every_scaler():
     assert (overview(view).operator.code, overview(view).not_ready) == ("Paused", [])
 
 
+def test_a_pause_does_not_hide_a_metric_that_fails():
+    failing = ("ScalingActive", False, "FailedGetResourceMetric", "cannot measure cpu")
+    view = view_of(reporting(horizontal_scaler(), ("Ready", False, "Paused", "paused"), failing))
+    view.picture.paused = True
+    assert [each.reason.message for each in overview(view).not_ready] == ["cannot measure cpu"]
+
+
 def test_the_namespace_that_wastes_most_comes_first_and_no_sample_is_not_zero():
     sizes = {"busy": "4", "idle": "3", "unmeasured": "100m"}
     view = view_of(*(pod(namespace=name, node="a", cpu=size) for name, size in sizes.items()))

@@ -31,6 +31,20 @@ def test_pending_pods_get_just_enough_nodes_and_those_on_their_way_are_counted()
     assert world.condition().holds
 
 
+def test_a_scale_up_names_the_workload_that_it_is_mostly_for():
+    world = World()
+    world.group()
+    world.deploy("web", 3, cpu="3")
+    world.deploy("batch", 1, cpu="3")
+    world.run(MINUTE)
+    world.deploy("batch", 2)
+    world.run(MINUTE)
+    assert [each.reason.message for each in world.events("ScaleUp")] == [
+        "adding 4 nodes for 4 pods, 3 of Deployment default/web",
+        "adding 1 node for 1 pod of Deployment default/batch",
+    ]
+
+
 def test_a_group_is_grown_to_its_minimum_and_never_shrunk_below_it():
     world = World()
     world.group(minNodes=2)

@@ -26,12 +26,16 @@ def command(
         typer.Option("--namespace", "-n", help="Only this namespace's pods and scalers.", show_default=False),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every row, however many screens that takes.")] = False,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="As for kubectl. It is the default, and overrides -n.")
+    ] = False,
     output: OutputFlag = "table",
     kubeconfig: KubeconfigFlag = None,
     context: ContextFlag = None,
     operator_namespace: OperatorNamespaceFlag = OPERATOR_NAMESPACE,
 ) -> None:
     """Show the cluster on one screen: what is Pending or refused, what is at its limit, and what costs money."""
+    namespace = None if all_namespaces else namespace
 
     async def read() -> View:
         async with looking(kubeconfig, context, namespace, operator_namespace) as look:

@@ -13,6 +13,8 @@ from trimtab.model.meta import Key
 from trimtab.model.node import Node
 from trimtab.model.pod import Pod
 from trimtab.model.reasons import Notice, Reason, plural
+from trimtab.state.picture import Picture
+from trimtab.state.targets import owner_keys
 
 MOST_LAUNCHES = 1000
 """At once in one group, so that its status stays within what the API server stores."""
@@ -111,8 +113,10 @@ def _provide_for(fleet: Fleet, pods: list[Pod]) -> dict[Key, Reason]:
     for new in plan.add:
         names[new.name] = fleet.launch(groups[new.group], _purpose(pods_for[new.name]))
     for name, count in Counter(new.group for new in plan.add).items():
-        why = _purpose(sum(pods_for[new.name] for new in plan.add if new.group == name))
-        fleet.tell(groups[name], "ScaleUp", f"adding {plural(count, 'node')} {why.message}")
+        added = {new.name for new in plan.add if new.group == name}
+        keys = [key for key, node in plan.placements.items() if node in added]
+        purpose = _purpose(len(keys)).message + _whose(fleet.picture, keys)
+        fleet.tell(groups[name], "ScaleUp", f"adding {plural(count, 'node')} {purpose}")
     _promise(fleet, {key: names[node] for key, node in plan.placements.items() if node in names})
     fleet.unmet_headroom = plan.unmet_headroom
     return plan.unplaceable
@@ -130,6 +134,19 @@ def _promise(fleet: Fleet, promised: dict[Key, str]) -> None:
 
 def _purpose(pods: int) -> Reason:
     return Reason("PodsWaiting", f"for {plural(pods, 'pod')}") if pods else Reason("Headroom", "for headroom")
+
+
+def _whose(picture: Picture, keys: list[Key]) -> str:
+    """Names the workload that most of the pods belong to, for whoever asks why the bill has grown."""
+    by_maker = defaultdict(list)
+    for key in keys:
+        if (pod := picture.get(Pod, *key)) and pod.controller:
+            by_maker[pod.namespace, pod.controller.kind, pod.controller.name].append(pod)
+    if not by_maker:
+        return ""
+    most = max(by_maker.values(), key=len)
+    owner, share = owner_keys(picture, most[0])[-1], f", {len(most)}" if len(most) < len(keys) else ""
+    return f"{share} of {owner.kind} {owner.namespace}/{owner.name}"
 
 
 def _tell_once(fleet: Fleet, stuck: list[tuple[Pod, Reason]]) -> None:

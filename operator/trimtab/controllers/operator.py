@@ -13,6 +13,7 @@ from typing import Any
 import aiohttp
 import kopf
 from kopf._cogs.clients.errors import APIError
+from kopf._core.engines.peering import Identity
 
 from trimtab.cluster.api import Api, connect
 from trimtab.cluster.credentials import Credentials
@@ -53,6 +54,7 @@ async def run(settings: Settings, kubeconfig: str | None = None, context: str | 
             await kopf.operator(
                 registry=runtime.kopf_registry,
                 settings=runtime.kopf_settings,
+                identity=Identity(identity),  # Its own needs a name for our uid, which an image does not have.
                 standalone=True,
                 clusterwide=True,
                 stop_flag=runtime.tasks.stopping,

@@ -15,6 +15,8 @@ class Balancer:
     def __init__(self, port, backend_ports):
         self.url = f"https://{LOOPBACK}:{port}"
         self.sent_bytes = Counter()
+        self.withdrawn = set()
+        """Backends that get no new connections, as a pod that is being deleted gets none."""
         self._port = port
         self._backends = backend_ports
         self._turns = itertools.cycle(backend_ports)
@@ -39,6 +41,8 @@ class Balancer:
 
     async def _forward(self, reader, writer):
         for backend in itertools.islice(self._turns, len(self._backends)):
+            if backend in self.withdrawn:
+                continue
             with suppress(ConnectionRefusedError, asyncio.CancelledError):
                 answers, requests = await asyncio.open_connection(LOOPBACK, backend)
                 await asyncio.gather(self._copy(reader, requests, backend), self._copy(answers, writer, None))

@@ -102,6 +102,10 @@ class Runtime:
         """Run it in the background until shutdown, and again if it raises."""
         self.tasks.spawn(name, work)
 
+    def before_shutdown(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run it while the loops still do. It must be brief."""
+        self.tasks.preparations.append(work)
+
     def on_shutdown(self, work: Callable[[], Awaitable[None]]) -> None:
         """Run it once the loops have stopped, and before the Lease is released."""
         self.tasks.last_words.append(work)

@@ -24,6 +24,7 @@ class Tasks:
         self.stopping = asyncio.Event()
         self.failure: BadInput | CannotRun | None = None
         """Why the process must end, if a task said so."""
+        self.preparations: list[Callable[[], Awaitable[None]]] = []
         self.last_words: list[Callable[[], Awaitable[None]]] = []
         self._running: set[asyncio.Task[None]] = set()
         self._crashed: set[str] = set()
@@ -65,6 +66,7 @@ class Tasks:
 
     async def stop(self) -> None:
         self.stopping.set()
+        await asyncio.gather(*(work() for work in self.preparations))
         for task in self._running:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)

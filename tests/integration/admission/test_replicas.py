@@ -1,6 +1,7 @@
 """Two replicas behind one address, and what happens when they race, die or lose their Secret."""
 
 import base64
+import signal
 import ssl
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -124,6 +125,23 @@ def test_pods_refused_by_one_policy_leave_the_room_of_another_to_those_that_fit(
     )
     assert race(creations([tight, roomy], 80)) == {"admitted": 45, "refused": 35}
     assert (len(tight.list("Pod")), len(roomy.list("Pod"))) == (5, 40)
+
+
+def test_a_replica_that_is_stopped_finishes_the_reviews_that_it_has(cluster, team, enact, race, pair):
+    def withdraw(_):
+        pair.balancer.withdrawn.add(pair.ports[0])
+
+    def terminate(_):
+        pair.replicas[0].process.send(signal.SIGTERM)
+
+    namespace = cluster.fresh_namespace(team)
+    enact(quota_policy_manifest({"pods": "200"}, selects=team))
+    calls = creations([namespace], 200)
+    try:
+        assert race([*calls[:50], withdraw, *calls[50:99], terminate, *calls[99:]]) == {"admitted": 202}
+    finally:
+        pair.replicas[0].restart()
+        pair.balancer.withdrawn.clear()
 
 
 def test_a_deleted_secret_and_edited_entries_are_made_good(cluster, pair):

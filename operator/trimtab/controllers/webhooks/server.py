@@ -6,8 +6,10 @@ know, and turns a handler's bug into a refusal.
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from http import HTTPStatus
+from math import inf
 from typing import Any
 
 import kopf
@@ -29,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _LARGEST_REVIEW_BYTES = 8 * 2**20  # An update carries the object twice, and each may have 3 MiB.
 _POLICY_HEADER = "policy"
+_QUIET_SECONDS = 0.3
+_LONGEST_DRAIN_SECONDS = 4  # A review may wait 3 s for a QuotaPolicy's count.
 
 
 class Server:
@@ -38,13 +42,26 @@ class Server:
         self._address = address
         self._certificates = certificates
         self._dispatch: asyncio.Future[kopf.WebhookFn] = asyncio.Future()
-        self._listening = False
+        self._listening = self._draining = False
+        self._in_hand = 0
+        self._answered_at = -inf
         logging.getLogger("kopf.objects").addFilter(_is_not_a_refusal)
         runtime.kopf_settings.admission.server = self._attach
         kopf.on.startup(id="webhooks", registry=runtime.kopf_registry)(self._register_hooks)
 
     def problem(self) -> str:
         return "" if self._listening else "the webhooks are not served yet"
+
+    async def drain(self) -> None:
+        """Answer with `Connection: close` until the reviews cease.
+
+        The API server keeps its connections to a pod that has left the Service, and never sends a review twice. To
+        close one under it would refuse somebody's pod.
+        """
+        self._draining = True
+        deadline = time.monotonic() + _LONGEST_DRAIN_SECONDS
+        while (now := time.monotonic()) < deadline and (self._in_hand or now < self._answered_at + _QUIET_SECONDS):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
 
     async def run(self) -> None:
         await self._certificates.loaded.wait()
@@ -78,6 +95,16 @@ class Server:
         await asyncio.Future()
 
     async def _serve(self, request: web.Request) -> web.Response:
+        self._in_hand += 1
+        try:
+            response = await self._review(request)
+        finally:
+            self._in_hand, self._answered_at = self._in_hand - 1, time.monotonic()
+        if self._draining:
+            response.force_close()
+        return response
+
+    async def _review(self, request: web.Request) -> web.Response:
         hook_id = request.match_info["hook"]
         if all(hook.id != hook_id for hook in self._hooks.offered):
             raise web.HTTPNotFound

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from trimtab.model.meta import Key
 from trimtab.model.pod import Pod
+from trimtab.model.target import Target
 
 RECENT_SECONDS = 60
 # An act whose effect has not shown by now never will: the workload was scaled down, or the write was lost.
@@ -34,12 +35,28 @@ class Resize:
     at: float
 
 
+@dataclass(frozen=True, slots=True)
+class Promise:
+    """Pods that a scale-up will bring and that quotas do not count yet.
+
+    One read of usage wakes all scalers at once, and each would otherwise take the same room.
+    """
+
+    target: Target
+    """As it was before."""
+    replicas: int
+    pod: Pod
+    at: float
+
+
 @dataclass(slots=True)
 class Ledger:
     evictions: dict[Key, Eviction] = field(default_factory=dict)
     resizes: dict[Key, Resize] = field(default_factory=dict)
     recent_evictions: deque[float] = field(default_factory=deque)
     """When each eviction of the last minute was made."""
+    scale_ups: dict[Key, Promise] = field(default_factory=dict)
+    """By scaler, for those under a quota. The horizontal loop strikes them out."""
 
     def enter(self, eviction: Eviction) -> None:
         self.evictions[eviction.pod.key] = eviction
@@ -71,7 +88,7 @@ class Ledger:
             self.recent_evictions.popleft()
 
     def snapshot(self) -> Ledger:
-        return Ledger(dict(self.evictions), dict(self.resizes), deque(self.recent_evictions))
+        return Ledger(dict(self.evictions), dict(self.resizes), deque(self.recent_evictions), dict(self.scale_ups))
 
     def _settle_birth(self, born: Pod) -> None:
         if born.key in self.evictions:  # A StatefulSet's pod comes back under its own name.

@@ -1,16 +1,19 @@
 """The operator, with only its own rights, against a real API server and simulated kubelets."""
 
+import signal
+
 import pytest
 
 from tests.builders import container, deployment_manifest, pod_spec
 from tests.harness.cluster import Refused
 from tests.harness.kubelets import set_load
 from tests.harness.waiting import consistently, eventually
-from tests.horizontal_scalers import as_native, cpu, reference, scaler_manifest
+from tests.horizontal_scalers import as_native, cpu, external, reference, scaler_manifest
 from tests.policies import limit_range_manifest, quota_manifest
 from tests.vertical_scalers import published, resources_of, vertical_manifest
 from trimtab.api.validation import Invalid, read_manifest
 from trimtab.api.vertical_scaler import VerticalScaler
+from trimtab.sandbox.control_plane import CONTROLLER_MANAGER
 
 OPERATOR_FLAGS = ["--usage-seconds=0.3", "--vertical-seconds=0.5"]
 
@@ -106,6 +109,54 @@ def test_pods_share_what_a_quota_has_left(namespace):
     eventually(lambda: sizes(namespace), [{"requests": {"cpu": "300m"}}] * 2)
     assert published(namespace)["limitedBy"][0]["code"] == "Quota"
     assert names(namespace.ready_pods()) == before
+
+
+@pytest.mark.parametrize("first", ["scale-up", "eviction"])
+def test_a_scale_up_and_an_eviction_never_count_the_same_room_in_a_quota(plane, namespace, kubelets, first):
+    """There are 200m left, and each wants them. No controller runs meanwhile, so only the ledger knows who has them."""
+
+    def scale_up():
+        namespace.patch("HorizontalScaler", "mail", {"spec": {"mode": "Auto"}})
+
+    def evict():
+        namespace.patch("VerticalScaler", "web", {"spec": {"mode": "Auto"}})
+
+    def evicted():
+        return before - names(namespace.ready_pods("app=web"))
+
+    namespace.create(quota_manifest({"requests.cpu": "600m"}))
+    eventually(lambda: namespace.status("ResourceQuota", "budget")["used"])
+    before = running(namespace, 2)
+    kubelets.adapter.set_external(namespace.namespace, "queue", 2)
+    twice = {"minAllowed": {"cpu": "200m"}, "controlledResources": ["cpu"]}
+    namespace.apply(deployment_manifest("mail", cpu="200m"))
+    eventually(lambda: namespace.ready_pods("app=mail"))
+    namespace.apply(
+        scaler_manifest(external(average=1), name="mail", mode="Recommend"),
+        vertical_manifest(twice, updates="Recreate", mode="Recommend"),
+    )
+    eventually(lambda: published(namespace)["target"], {"cpu": "200m"})
+    eventually(lambda: namespace.status("HorizontalScaler", "mail")["desiredReplicas"], 2)
+
+    plane.processes[CONTROLLER_MANAGER].send(signal.SIGSTOP)
+    try:
+        if first == "scale-up":
+            scale_up()
+            eventually(lambda: namespace.replicas("mail"), 2)
+            evict()
+            eventually(
+                lambda: evicted() or "budget" in namespace.condition("VerticalScaler", "web", "PodsSized")["message"]
+            )
+            assert not evicted()
+        else:
+            evict()
+            eventually(evicted)
+            scale_up()
+            namespace.wait_for_condition("HorizontalScaler", "mail", "ScalingLimited", reason="QuotaExceeded")
+            assert namespace.replicas("mail") == 1
+    finally:
+        plane.processes[CONTROLLER_MANAGER].send(signal.SIGCONT)
+    eventually(lambda: len(namespace.ready_pods()), 2 + namespace.replicas("mail"))
 
 
 def test_a_sidecar_is_resized_within_a_limit_range_on_the_pod(namespace):

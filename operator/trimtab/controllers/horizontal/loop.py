@@ -13,7 +13,7 @@ from trimtab.controllers.horizontal.outlooks import Outlooks
 from trimtab.controllers.horizontal.reports import Reports
 from trimtab.controllers.horizontal.triggers import Triggers
 from trimtab.controllers.runtime import Runtime
-from trimtab.decide.horizontal.budget import Promise, promise_of
+from trimtab.decide.horizontal.budget import is_open, promise_of
 from trimtab.decide.horizontal.claims import claimed_by
 from trimtab.decide.horizontal.memory import Memory
 from trimtab.decide.horizontal.readings import Signals
@@ -35,7 +35,7 @@ class Loop:
         self._runtime = runtime
         self._queue = WorkQueue[Key]("horizontal scalers")
         self._memories: dict[Key, Memory] = {}
-        self._promises: dict[Key, Promise] = {}
+        self._promises = runtime.picture.ledger.scale_ups
         self._overwritten: dict[Key, str] = {}
         """The version of a scaler's target that its last write replaced."""
         self._triggers = Triggers(runtime, self._queue)
@@ -92,7 +92,7 @@ class Loop:
             if (wait_seconds := promise.at + _QUOTA_LAG_SECONDS - time.time()) > 0:
                 self._queue.add(key, wait_seconds)
                 return True
-            if not promise.is_open(self._runtime.picture, time.time()):
+            if not is_open(self._runtime.picture, promise, time.time()):
                 del self._promises[key]
                 self._triggers.room_changed()
         return False

@@ -15,6 +15,7 @@ from trimtab.model.quantity import CPU, MEMORY, NOTHING, Milli, Resources, descr
 from trimtab.model.reasons import Reason
 from trimtab.model.resource_quota import ResourceQuota, ScopeRequirement
 from trimtab.state.picture import Picture
+from trimtab.state.targets import pods_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +128,13 @@ def with_holds(picture: Picture, quota: Quota, but: Key | None = None) -> Quota:
         if key != but and quota.spans(picture, promised.namespace)
     )
     return quota.plus(Resources.total(held))
+
+
+def with_scale_ups(picture: Picture, quota: Quota) -> Quota:
+    """The quota less the pods that scale-ups in the ledger have yet to bring."""
+    ups = (each for each in picture.ledger.scale_ups.values() if quota.spans(picture, each.pod.namespace))
+    unborn = ((each.pod, each.replicas - sum(pod.live for pod in pods_of(picture, each.target))) for each in ups)
+    return quota.plus(Resources.total(quota.cost(pod) * count for pod, count in unborn if count > 0))
 
 
 def _spanned(picture: Picture, quota: Quota, of_type: type[Object]) -> Iterable[Object]:

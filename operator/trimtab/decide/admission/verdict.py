@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from trimtab.decide.admission.defaults import with_container_defaults
 from trimtab.decide.admission.limits import Limits, limits_in
-from trimtab.decide.admission.quotas import Quota, quotas_in, with_holds
+from trimtab.decide.admission.quotas import Quota, quotas_in, with_holds, with_scale_ups
 from trimtab.decide.admission.validity import invalid_resources
 from trimtab.model.meta import Object
 from trimtab.model.pod import Pod
@@ -92,4 +92,5 @@ def judge_quotas(quotas: Iterable[Quota], obj: Object, old: Object | None = None
 
 
 def _unpromised(picture: Picture, namespace: str, but: Pod | None) -> list[Quota]:
-    return [with_holds(picture, quota, but.key if but else None) for quota in quotas_in(picture, namespace)]
+    held = (with_holds(picture, quota, but.key if but else None) for quota in quotas_in(picture, namespace))
+    return [with_scale_ups(picture, quota) for quota in held]

@@ -1,7 +1,6 @@
 """How far limits and quotas let a workload grow."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from trimtab.decide.admission.defaults import admitted_pod
 from trimtab.decide.admission.quotas import Quota, quotas_in, with_holds
@@ -11,30 +10,15 @@ from trimtab.model.pod import Pod
 from trimtab.model.quantity import Resources
 from trimtab.model.reasons import Reason
 from trimtab.model.target import Target
+from trimtab.state.ledger import Promise
 from trimtab.state.picture import Picture
 from trimtab.state.targets import pods_of
 
 _PROMISE_SECONDS = 15
 
 
-@dataclass(frozen=True, slots=True)
-class Promise:
-    """Pods that a scale-up will bring and that quotas do not count yet.
-
-    One read of usage wakes all scalers at once, and each would otherwise take the same room.
-    """
-
-    target: Target
-    replicas: int
-    pod: Pod
-    at: float
-
-    def is_open(self, picture: Picture, now: float) -> bool:
-        return now < self.at + _PROMISE_SECONDS and len(_live_pods(picture, self.target)) < self.replicas
-
-    def cost(self, picture: Picture, quota: Quota) -> Resources:
-        added = self.replicas - self.target.replicas
-        return quota.cost(self.pod) * (added if quota.spans(picture, self.pod.namespace) else 0)
+def is_open(picture: Picture, promise: Promise, now: float) -> bool:
+    return now < promise.at + _PROMISE_SECONDS and len(_live_pods(picture, promise.target)) < promise.replicas
 
 
 def admitted(picture: Picture, target: Target, wanted: int, promises: Iterable[Promise]) -> tuple[int, Reason | None]:
@@ -46,7 +30,7 @@ def admitted(picture: Picture, target: Target, wanted: int, promises: Iterable[P
     rooms = [] if target.workload else [room_for(picture, pod)]
     for quota in quotas_in(picture, pod.namespace) if others else ():
         if quota.enforced:
-            promised = Resources.total(promise.cost(picture, quota) for promise in others)
+            promised = Resources.total(_cost(picture, promise, quota) for promise in others)
             rooms.append(room_in(with_holds(picture, quota).plus(promised), pod))
     ceilings = [replicas_admitted(picture, target.workload, wanted, pod) if target.workload else (wanted, None)]
     ceilings += [(len(_live_pods(picture, target)) + room.count, room.reason) for room in rooms if room]
@@ -58,6 +42,11 @@ def promise_of(picture: Picture, target: Target, replicas: int, now: float) -> P
         return None
     pod = _new_pod(picture, target)
     return Promise(target, replicas, pod, now) if pod else None
+
+
+def _cost(picture: Picture, promise: Promise, quota: Quota) -> Resources:
+    added = promise.replicas - promise.target.replicas
+    return quota.cost(promise.pod) * (added if quota.spans(picture, promise.pod.namespace) else 0)
 
 
 def _new_pod(picture: Picture, target: Target) -> Pod | None:

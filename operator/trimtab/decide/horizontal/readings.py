@@ -15,9 +15,9 @@ from trimtab.api.horizontal_scaler_metrics import (
     PrometheusSource,
 )
 from trimtab.api.references import Reference
-from trimtab.decide.horizontal.budget import Promise
 from trimtab.model.quantity import Milli
 from trimtab.model.target import Target
+from trimtab.state.ledger import Promise
 
 
 class Query(NamedTuple):

@@ -11,7 +11,7 @@ from random import Random
 import pytest
 import yaml
 
-from tests.builders import container, deployment_manifest, pod_manifest
+from tests.builders import container, deployment_manifest, pod_manifest, stamp
 from tests.harness.cluster import Refused
 from tests.harness.command import trimtab
 from tests.harness.waiting import eventually
@@ -248,6 +248,25 @@ def test_pods_that_something_else_refuses_hold_no_room(cluster, team, enact):
         with pytest.raises(Refused, match=by):
             namespace.create(pod_manifest(cpu=cpu, memory=memory))
     eventually(lambda: used(cluster, "pods", "a-roomy"), "0", seconds=5)
+
+
+def test_room_is_held_by_a_terminating_pod_and_for_two_minutes_by_a_creation_that_failed(cluster, team, enact):
+    namespace = cluster.fresh_namespace(team)
+    enact(quota_policy_manifest({"pods": "2"}, selects=team))
+    namespace.create(pod_manifest("leaving", nodeName="lost"))
+    namespace.delete("Pod", "leaving", grace_seconds=3600)
+    namespace.create(pod_manifest("rehearsal"), dryRun="All")
+    eventually(lambda: used(cluster, "pods"), "1")
+
+    with pytest.raises(Refused, match="already exists"):
+        namespace.create(pod_manifest("leaving"))
+    [held] = cluster.status("QuotaPolicy", "team")["reservations"]
+    with pytest.raises(Refused, match="pods 2 of 2"):
+        namespace.create(pod_manifest("next"))
+
+    cluster.set_status("QuotaPolicy", "team", {"reservations": [held | {"time": stamp(time.time() - 119)}]})
+    eventually(lambda: used(cluster, "pods"), "1")
+    namespace.create(pod_manifest("next"))
 
 
 def test_a_policy_with_an_unusable_selector_hurts_only_itself(cluster, team, enact):

@@ -6,6 +6,7 @@
 import itertools
 from contextlib import suppress
 
+import requests
 from kubernetes.utils import parse_quantity
 
 from tests.builders import deployment_manifest, pod_manifest
@@ -155,6 +156,8 @@ class Quota(Tenant):
             self.namespace.create(pod_manifest(f"more-{next(self._serials)}", **NEVER_BOUND), timeout="2s")
         except Refused as refusal:
             return refusal.message
+        except requests.ConnectionError:  # An API server whose time runs out in mid-answer drops the connection.
+            pass
         return ""
 
 

@@ -12,6 +12,7 @@ from tests.harness.waiting import consistently, eventually
 from tests.horizontal_scalers import scaler_manifest
 from tests.node_groups import budget_manifest, node_group_manifest
 from tests.placement import avoiding
+from tests.vertical_scalers import vertical_manifest
 from trimtab.api.node_group import NodeGroup
 from trimtab.api.validation import Invalid, read_manifest
 
@@ -43,6 +44,12 @@ def namespace(cluster, operator):
 
 def booting(seconds):
     return {"type": "Simulated", "simulated": {"bootSeconds": seconds}}
+
+
+def own_pod(**spec):
+    confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": True}
+    app = container(securityContext=confined | {"seccompProfile": {"type": "RuntimeDefault"}})
+    return pod_manifest(OWN_POD, containers=[app], **spec)
 
 
 def a_pod_on_each_of_two_nodes(namespace, **spec):
@@ -177,13 +184,25 @@ def test_deleting_a_group_drains_it_as_far_as_the_budget_allows(namespace):
 def test_the_node_that_hosts_the_operator_outlasts_even_its_group(namespace):
     namespace.apply(node_group_manifest(minNodes=1))
     [name] = eventually(lambda: nodes_of(namespace, "pool"))
-    confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": True}
-    app = container(securityContext=confined | {"seccompProfile": {"type": "RuntimeDefault"}})
     home = namespace.within(NAMESPACE)
-    home.create(pod_manifest(OWN_POD, nodeName=name, containers=[app]))
+    home.create(own_pod(nodeName=name))
     namespace.delete("NodeGroup", "pool")
     eventually(lambda: members_of(namespace, "pool", "reason"), {name: "HostsOperator"})
+    home.delete("Pod", OWN_POD, grace_seconds=0)
+
+
+def test_no_scaler_acts_on_the_operators_own_workload(namespace):
+    home = namespace.within(NAMESPACE)
+    own = home.create(deployment_manifest("trimtab"))["metadata"]
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "trimtab", "uid": own["uid"], "controller": True}
+    home.create(own_pod() | {"metadata": {"name": OWN_POD, "ownerReferences": [owner]}})
+    home.apply(scaler_manifest(name="trimtab", minReplicas=3), vertical_manifest(name="trimtab"))
+    for kind in ("HorizontalScaler", "VerticalScaler"):
+        home.wait_for_condition(kind, "trimtab", "Ready", "False", reason="TargetIsOperator")
+        home.delete(kind)
+    assert home.replicas("trimtab") == 1
     home.delete("Pod", OWN_POD)
+    home.delete("Deployment", "trimtab")
 
 
 def test_recommend_changes_nothing(namespace):

@@ -17,6 +17,13 @@ nodeSelector: {}
 tolerations: []
 podAnnotations: {}
 
-# For files that settings name, such as prometheus-token-file and webhook-client-ca.
+# Two ways to let only the API server call the webhooks: see docs/security.md.
+webhookNetworkPolicy:
+  enabled: false
+  apiServerCIDRs: []
+webhookClientCA:
+  configMap: ""  # The name of one in the release's namespace, with a ca.crt.
+
+# For files that settings name, such as prometheus-token-file.
 volumes: []
 volumeMounts: []

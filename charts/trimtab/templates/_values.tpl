@@ -16,6 +16,15 @@
 {{- with $values.imagePullSecrets }}{{ $_ := set $pod "imagePullSecrets" . }}{{ end }}
 {{- with $values.podAnnotations }}{{ $_ := mergeOverwrite $deployment.template.metadata (dict "annotations" .) }}{{ end }}
 
+{{- with ($values.webhookClientCA).configMap }}
+{{- $patch := ($root.Files.Get "components/webhook-client-certificate/deployment.yaml" | fromYaml).spec.template.spec }}
+{{- $_ := set (first $patch.volumes).configMap "name" . }}
+{{- $_ := set $pod "volumes" (concat $patch.volumes $pod.volumes) }}
+{{- range $list := list "env" "volumeMounts" }}
+{{- $_ := set $operator $list (concat (get (first $patch.containers) $list) (get $operator $list)) }}
+{{- end }}
+{{- end }}
+
 {{- range $flag, $value := $values.settings }}
 {{- $text := kindIs "slice" $value | ternary (join "," $value) (kindIs "string" $value | ternary $value (toJson $value)) }}
 {{- $variable := dict "name" (printf "TRIMTAB_%s" ($flag | replace "-" "_" | upper)) "value" ($text | replace "$(" "$$(") }}

@@ -50,6 +50,7 @@ _REMAINDER = (
     Kind(_RBAC, "Role", "roles"),
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False),
     Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+    Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
     Kind("v1", "Service", "services"),
     Kind("v1", "ServiceAccount", "serviceaccounts"),
     Kind("v1", "Secret", "secrets"),
@@ -94,6 +95,7 @@ class Removal:
 
     async def plan(self) -> list[Step]:
         """Reads only. Raises `CannotRun` if it could not be finished, and `ApiError`."""
+        await self._refuse_another_home()
         scalers = await self._list(_Scaler.KIND, _Scaler)
         return [
             *await self._deletions(_WEBHOOKS),
@@ -104,6 +106,12 @@ class Removal:
             *await self._deletions(_REMAINDER),
             *await self._home(),
         ]
+
+    async def _refuse_another_home(self) -> None:
+        """An operator in another namespace would lose its CRDs and its rights, and be left to crash."""
+        homes = {each.namespace for each in await self._list(Deployment.KIND, Object, labels=_OURS)}
+        if homes and self._namespace not in homes:
+            raise CannotRun(f"the operator is in namespace {min(homes)}, not {self._namespace}; name it with -n")
 
     def _waking(self, scaler: _Scaler) -> Step:
         target = f"{scaler.spec.scale_target_ref.kind} {scaler.namespace}/{scaler.spec.scale_target_ref.name}"

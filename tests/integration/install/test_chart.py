@@ -1,32 +1,47 @@
 """The Helm chart, rendered by the real Helm."""
 
-import subprocess
+import os
+import re
 
 import pytest
 import yaml
 
+from tests.harness.helm import CHART, helm
+from tests.harness.kind import run
 from tests.harness.operator import BASE_MANIFESTS, NAMESPACE
-from trimtab.sandbox.programs import KUBERNETES, Bundle, fetch
-
-CHART = BASE_MANIFESTS.parents[1] / "charts" / "trimtab"
-HELM = Bundle("helm", ("kubernetes-helm>=3.14",))
+from trimtab.sandbox.programs import KUBERNETES, fetch
 
 
-def render(*command):
-    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
-    documents = filter(None, yaml.load_all(done.stdout, yaml.CSafeLoader))
-    return {(each["kind"], each["metadata"]["name"]): each for each in documents}
+def objects_in(text):
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.load_all(text, yaml.CSafeLoader) if each}
 
 
 def chart(*flags, namespace=NAMESPACE):
     flags = (f"--namespace={namespace}", "--kube-version=1.34.0", "--include-crds", *flags)
-    return render(fetch(HELM) / "helm", "template", "trimtab", CHART, *flags)
+    return objects_in(helm("template", "trimtab", CHART, *flags))
+
+
+def kustomized(folder):
+    objects = objects_in(run(fetch(KUBERNETES) / "kubectl", "kustomize", folder))
+    del objects["Namespace", NAMESPACE]  # Helm makes it, with --create-namespace.
+    return objects
 
 
 def test_with_its_default_values_it_equals_the_base_manifests():
-    base = render(fetch(KUBERNETES) / "kubectl", "kustomize", BASE_MANIFESTS)
-    del base["Namespace", NAMESPACE]  # Helm makes it, with --create-namespace.
-    assert chart() == base
+    assert chart() == kustomized(BASE_MANIFESTS)
+
+
+def test_it_closes_the_webhook_port_as_the_manuals_kustomization_does(tmp_path):
+    manual = (BASE_MANIFESTS.parents[1] / "docs" / "security.md").read_text()
+    [shown] = re.findall(r"```yaml\n(# kustomization.yaml\n.*?)```", manual, re.DOTALL)
+    checkout = os.path.relpath(BASE_MANIFESTS.parents[1], tmp_path)
+    (tmp_path / "kustomization.yaml").write_text(shown.replace("path/to/trimtab", checkout))
+    closed = chart(
+        "--set=webhookNetworkPolicy.enabled=true,webhookNetworkPolicy.apiServerCIDRs={192.0.2.0/24}",
+        "--set=webhookClientCA.configMap=trimtab-client-ca",
+    )
+    assert closed == kustomized(tmp_path)
+    assert closed["NetworkPolicy", "trimtab"]["spec"]["ingress"][0]["from"][-1] == {"ipBlock": {"cidr": "192.0.2.0/24"}}
 
 
 def test_it_installs_into_any_namespace():
@@ -56,6 +71,5 @@ def test_values_reach_the_deployment_and_settings_become_variables(tmp_path):
 
 
 def test_a_misspelt_value_is_refused():
-    with pytest.raises(subprocess.CalledProcessError) as failure:
+    with pytest.raises(AssertionError, match=r"(?s)schema.*replicaCount"):
         chart("--set=replicaCount=3")
-    assert "replicaCount" in failure.value.stderr

@@ -1,20 +1,24 @@
 """What a tenant can and cannot do through trimtab, and what the operator keeps to itself."""
 
 import json
+import re
 import secrets
+import ssl
 
 import pytest
 import yaml
 
-from tests.builders import deployment_manifest
+from tests.builders import deployment_manifest, pod_manifest
 from tests.harness.cluster import Cluster, Refused
 from tests.harness.operator import BASE_MANIFESTS, NAMESPACE, account_kubeconfig, install
 from tests.harness.waiting import eventually
 from tests.horizontal_scalers import cpu, level, reference, scaler_manifest
-from trimtab.sandbox.control_plane import Components
+from tests.policies import quota_policy_manifest
+from tests.reviews import connect_to_webhooks, send_pod_review
+from trimtab.sandbox.control_plane import Components, ControlPlane
+from trimtab.sandbox.credentials import Credentials
 from trimtab.sandbox.process import LOOPBACK, free_ports
 
-COMPONENTS = Components(scheduler=False, controllers=())
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -55,6 +59,28 @@ def refusal(client, manifest):
     except Refused as refused:
         return refused.message
     return ""
+
+
+@pytest.fixture(scope="module")
+def caller(tmp_path_factory):
+    """The API server's client certificate for webhooks, which is its own authority."""
+    return Credentials.create(tmp_path_factory.mktemp("caller"))
+
+
+@pytest.fixture(scope="module")
+def plane(caller):
+    """Its API server is given that certificate as the manual says."""
+    kubeconfig, admission = (caller.key.with_name(name) for name in ("webhooks.kubeconfig", "admission.yaml"))
+    user = {"client-certificate": str(caller.certificate), "client-key": str(caller.key)}
+    kubeconfig.write_text(
+        yaml.safe_dump({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]})
+    )
+    manual = (BASE_MANIFESTS.parents[1] / "docs" / "security.md").read_text()
+    [shown] = re.findall(r"```yaml\n(apiVersion: apiserver.*?)```", manual, re.DOTALL)
+    admission.write_text(shown.replace("/etc/kubernetes", str(kubeconfig.parent)))
+    flags = (f"--admission-control-config-file={admission}",)
+    with ControlPlane(Components(scheduler=False, controllers=(), api_server_flags=flags)) as running:
+        yield running
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -114,6 +140,28 @@ def test_the_operator_cannot_read_other_secrets(cluster):
     for attempt in (lambda: operator.list("Secret"), lambda: operator.get("Secret", "other")):
         with pytest.raises(Refused, match="forbidden"):
             attempt()
+
+
+def test_with_a_client_ca_only_the_api_server_can_reserve_quota(cluster, caller, start_operator, tmp_path):
+    def post_review(*certificate_and_key):
+        connection = connect_to_webhooks(operator, *certificate_and_key)
+        send_pod_review(connection, "/quota-policy/team", namespace.namespace)
+        return json.load(connection.getresponse())["response"]["allowed"]
+
+    def reservations():
+        return len(cluster.status("QuotaPolicy", "team").get("reservations", ()))
+
+    namespace, stranger = cluster.fresh_namespace({"team": "closed"}), Credentials.create(tmp_path)
+    cluster.apply(quota_policy_manifest({"requests.cpu": "1"}, selects={"team": "closed"}))
+    operator = start_operator(f"--webhook-client-ca={caller.certificate}", webhooks=True)
+    eventually(lambda: refusal(namespace, pod_manifest(cpu="2")), lambda text: "QuotaPolicy team is exceeded" in text)
+
+    for credentials in ((), (stranger.certificate, stranger.key)):
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            post_review(*credentials)
+    assert reservations() == 0
+    assert post_review(caller.certificate, caller.key)
+    assert reservations() == 1
 
 
 def test_tokens_passwords_and_keys_reach_no_log_status_or_event(cluster, namespace, start_operator, tmp_path):

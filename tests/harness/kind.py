@@ -35,9 +35,12 @@ def why_not_kind():
     return "" if answered else "Docker does not answer"
 
 
+def build_flags():
+    return [f"--build-arg=BASE_IMAGE={image}"] if (image := os.environ.get("BASE_IMAGE")) else []
+
+
 def build_image():
-    base = [f"--build-arg=BASE_IMAGE={image}"] if (image := os.environ.get("BASE_IMAGE")) else []
-    run("docker", "build", f"--tag={IMAGE}", *base, ROOT)
+    run("docker", "build", f"--tag={IMAGE}", *build_flags(), ROOT)
 
 
 class KindCluster:
@@ -62,13 +65,17 @@ class KindCluster:
         self.delete()
         self._folder.cleanup()
 
-    def _create(self):
+    def creation_flags(self):
+        """With manifests/kind/cluster.yaml, adapted to this machine's Docker."""
         config = yaml.safe_load((KIND_MANIFESTS / "cluster.yaml").read_text())
         if engine := os.environ.get("DOCKER_HOST"):
             config["nodes"][0]["extraMounts"][0]["hostPath"] = engine.removeprefix("unix://")
         image = [f"--image={image}"] if (image := os.environ.get("KIND_NODE_IMAGE")) else []
-        options = [f"--name={self.name}", f"--kubeconfig={self.kubeconfig}", "--config=-", *image]
-        run("kind", "create", "cluster", *options, stdin=yaml.safe_dump(config))
+        (path := self.kubeconfig.with_name("cluster.yaml")).write_text(yaml.safe_dump(config))
+        return [f"--name={self.name}", f"--kubeconfig={self.kubeconfig}", f"--config={path}", *image]
+
+    def _create(self):
+        run("kind", "create", "cluster", *self.creation_flags())
         self.cluster = Cluster(self.kubeconfig)
         storage = self.cluster.within("local-path-storage")
         if storage.find("Deployment", "local-path-provisioner"):

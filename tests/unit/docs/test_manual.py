@@ -1,20 +1,17 @@
-"""The manual's links, flags and offline commands are those of the product."""
+"""The manual's links, flags, make targets and benchmarks are those of the product."""
 
 import importlib
 import inspect
 import re
 import shlex
-from pathlib import Path
+import subprocess
 
 import pytest
 
-from tests.harness.command import trimtab
+from tests.manual import PAGES, ROOT, Place, commands, pages_with_commands
 from trimtab.cli.main import COMMANDS
 
-ROOT = Path(__file__).parents[3]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A command on the shipped examples, and what the page shows under it.
-SHOWN = re.compile(r"^(?:\$ )?trimtab (.*manifests/examples.*)\n((?:(?!```|\$ ).*\n)*)", re.MULTILINE)
+IN_A_CHECKOUT = sorted({each.text for page in PAGES for each in commands(page) if each.place is Place.CHECKOUT})
 
 
 def anchors(page):
@@ -29,28 +26,36 @@ def leads_somewhere(page, link):
 
 
 def test_every_link_leads_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())]
+    pattern = r"\]\((?!https?:)([^)]+)\)"
+    links = [(page, link) for page in PAGES.values() for link in re.findall(pattern, page.read_text())]
     assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"{page.name})" not in PAGES[0].read_text()] == []
+    assert [name for name in PAGES if f"{name})" not in PAGES["README.md"].read_text()] == ["README.md"]
 
 
 def test_every_command_and_every_setting_of_the_operator_is_in_the_manual():
-    manual = "".join(page.read_text() for page in PAGES)
+    manual = "".join(page.read_text() for page in PAGES.values())
     settings = inspect.signature(importlib.import_module("trimtab.cli.commands.run").command).parameters
     wanted = [f"trimtab {name}" for name in COMMANDS] + [f"-{name.replace('_', '-')}" for name in settings]
     assert [each for each in wanted if each not in manual] == []
 
 
-@pytest.mark.parametrize(
-    ("command", "shown"),
-    [pytest.param(*found, id=page.stem) for page in PAGES for found in SHOWN.findall(page.read_text())],
-)
-def test_a_command_on_the_examples_prints_what_the_manual_shows(command, shown, tmp_path, monkeypatch):
-    (tmp_path / "manifests").symlink_to(ROOT / "manifests")
-    monkeypatch.chdir(tmp_path)
-    printed = trimtab(*shlex.split(command), exits=(0, 1)).stdout
-    assert printed
-    assert " ".join(shown.split()) in " ".join(printed.split())
+@pytest.mark.parametrize("command", IN_A_CHECKOUT)
+def test_a_make_target_test_or_benchmark_that_the_manual_names_exists_with_its_flags(command):
+    program, *arguments = shlex.split(command.partition("&&")[0], comments=True)
+    if program == "make":
+        subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+    elif program == "pytest":
+        assert (ROOT / arguments[0]).is_file()
+    else:
+        source = inspect.getsource(importlib.import_module(arguments[1]))
+        assert '__name__ == "__main__"' in source
+        assert [each for each in arguments if each.startswith("--") and f'"{each}"' not in source] == []
+
+
+def test_the_pages_that_need_kind_or_a_package_index_are_those_that_their_tests_read():
+    assert pages_with_commands(Place.KIND) == {"README.md", "install.md"}
+    assert pages_with_commands(Place.PACKAGE_INDEX) == {"sandbox.md", "replay.md"}
+    assert pages_with_commands(Place.DEMO) == {"sandbox.md"}

@@ -1,155 +1,175 @@
-"""One operator process with 5,000 scalers, 50,000 pods and 1,000 nodes, on a real API server.
+"""One operator process with 5,000 scalers, 50,000 pods and 1,000 nodes on a real API server, and with a tenth of that.
 
-Usage: python -m benchmarks.scale [--scalers N] [--settle SECONDS] [--quiet SECONDS] [--churn SECONDS]
+Usage: python -m benchmarks.scale [--scalers N] [--quiet SECONDS] [--churn SECONDS]
+
+It exits with 1 if a target is missed, and stops at once if the operator is not doing the work that is being measured.
 """
 
 import argparse
 import asyncio
-import os
-import random
+import statistics
+import sys
 import time
-import urllib.request
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass
 
-from aiohttp import web
-from prometheus_client.parser import text_string_to_metric_families
-
-from benchmarks.autoscalers import cpu_seconds
-from benchmarks.stored_cluster import StoredCluster
-from tests.builders import stamp
+from benchmarks.meter import Meter, Phase
+from benchmarks.stored_cluster import REPLICAS, StoredCluster, name_of, namespace_of
+from benchmarks.stored_usage import StoredUsage
 from tests.harness.cluster import connect_to
 from tests.harness.operator import Operator
 from tests.harness.waiting import eventually
 from trimtab.cluster.api import connect
+from trimtab.model.failures import CannotRun
 from trimtab.sandbox import metrics_api
-from trimtab.sandbox.aggregation import discovery, serving
+from trimtab.sandbox.aggregation import serving
 from trimtab.sandbox.control_plane import API_SERVER, Components, ControlPlane
-from trimtab.sandbox.process import LOOPBACK
 
-SAMPLE_SECONDS = 15
 PODS_REPLACED_A_SECOND = 100
+PATIENCE_SECONDS = 300
 
 
-def metrics_app(stored):
-    """Every pod has a new sample every 15 s, within a few percent of its scaler's target."""
-    sampled_at, body = 0, b""
-
-    async def resources(_):
-        return discovery(metrics_api.API_VERSION, [{"name": "pods", "kind": "PodMetrics", "namespaced": True}])
-
-    async def pods(_):
-        nonlocal sampled_at, body
-        if time.time() - sampled_at >= SAMPLE_SECONDS:
-            sampled_at = time.time()
-            when = stamp(sampled_at)
-            items = ",".join(
-                f'{{"metadata":{{"name":"{name}","namespace":"{namespace}"}},"timestamp":"{when}","window":"15s",'
-                f'"containers":[{{"name":"app","usage":{{"cpu":"{random.randint(120_000_000, 130_000_000)}n",'
-                f'"memory":"{random.randint(300_000, 301_000)}Ki"}}}}]}}'
-                for namespace, name in list(stored.pods)
-            )
-            body = f'{{"kind":"PodMetricsList","metadata":{{}},"items":[{items}]}}'.encode()
-        return web.Response(body=body, content_type="application/json")
-
-    app, root = web.Application(), f"/apis/{metrics_api.API_VERSION}"
-    app.add_routes([web.get(root, resources), web.get(f"{root}/pods", pods)])
-    return app
+@dataclass(frozen=True)
+class Run:
+    phases: dict[str, Phase]
+    churn_megabytes: list[float]
+    """The median of each quarter."""
 
 
-class Meter:
-    """Reads the operator's process, and its own measure of how late its event loop runs."""
+class Exercise:
+    def __init__(self, cluster, operator, stored, usage):
+        self._cluster, self._operator, self._stored, self._usage = cluster, operator, stored, usage
+        self._meter = Meter(operator)
 
-    def __init__(self, operator):
-        self._operator, self._proc = operator, Path(f"/proc/{operator.process.pid}")
-        self._lags = {}
+    def run(self, quiet_seconds, churn_seconds):
+        phase = self._meter.phase
+        with phase("sync"):
+            self._wait_for(self._operator.ready)
+        with phase("settle"):
+            self._wait_for(lambda: self._meter.total("trimtab_resources", ready="false") == 0, pause_seconds=2)
+        with phase("quiet"):
+            time.sleep(quiet_seconds)
+        assert self._members(reason="Unneeded"), "the node loop has planned no move"
+        with phase("planning"):
+            self._stored.add_pending_pods(len(self._stored.pods) // 10)
+            self._wait_for(lambda: self._pods_provided_for() and self._members(phase="Launching"))
+        with phase("launching"):
+            time.sleep(quiet_seconds / 4)
+        print(f"  {self._members(phase='Launching')} nodes are being launched")
+        quarters = [self._churn(quarter, churn_seconds / 4) for quarter in range(1, 5) if churn_seconds]
+        with phase("reaction"):
+            self._double_a_load()
+        self._check_scalers()
+        return Run(self._meter.phases, quarters)
 
-    @contextmanager
-    def phase(self, name):
-        began, cpu_before = time.monotonic(), cpu_seconds(self._operator.process)
-        yield
-        seconds, cpu = time.monotonic() - began, cpu_seconds(self._operator.process) - cpu_before
-        print(
-            f"{name:<9} {seconds:5.1f} s, {cpu:5.1f} cpu s, {cpu / seconds:.2f} cores, "
-            f"{self._megabytes('VmRSS')} MB (peak {self._megabytes('VmHWM')}), {self._stalls()}, "
-            f"machine load {os.getloadavg()[0]:.1f}",
-            flush=True,
-        )
+    def _churn(self, quarter, seconds):
+        megabytes, began = [], time.monotonic()
+        with self._meter.phase(f"churn {quarter}/4"):
+            for second in range(1, round(seconds) + 1):
+                self._stored.replace_pods(PODS_REPLACED_A_SECOND)
+                megabytes.append(self._meter.megabytes())
+                time.sleep(max(0, began + second - time.monotonic()))
+        return statistics.median(megabytes)
 
-    def _megabytes(self, field):
-        return int((self._proc / "status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 // 10**6
+    def _double_a_load(self):
+        """After churn, only an operator that has followed every pod can see this."""
+        self._usage.doubled.add(0)
+        namespace = self._cluster.within(namespace_of(0))
+        self._wait_for(lambda: namespace.get("Deployment", name_of(0))["spec"]["replicas"] > REPLICAS)
 
-    def _stalls(self):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        page = opener.open(f"http://{LOOPBACK}:{self._operator.health_port}/metrics", timeout=60).read().decode()
-        samples = (sample for family in text_string_to_metric_families(page) for sample in family.samples)
-        totals = {float(s.labels["le"]): s.value for s in samples if s.name == "trimtab_event_loop_lag_seconds_bucket"}
-        counts, self._lags = {bound: total - self._lags.get(bound, 0) for bound, total in totals.items()}, totals
-        probes = max(counts.values())
-        longest = min(bound for bound, count in counts.items() if count == probes)
-        return f"{probes - counts[0.25]:.0f} stalls over 250 ms (all within {longest:g} s)"
+    def _check_scalers(self):
+        everywhere, half = self._cluster.within(None), self._stored.workloads // 2
+        statuses = [each["status"] for each in everywhere.list("HorizontalScaler")]
+        assert sum("current" in each["currentMetrics"][0]["resource"] for each in statuses) == half
+        statuses = [each["status"] for each in everywhere.list("VerticalScaler")]
+        assert sum(each["recommendation"]["containerRecommendations"][0]["samples"] > 0 for each in statuses) == half
+        assert len(everywhere.list("UsageHistory")) == half
+        assert not self._meter.total("trimtab_source_errors_total"), self._operator.log()[-2000:]
+        assert "Traceback" not in self._operator.log(), self._operator.log()[-2000:]
+
+    def _pods_provided_for(self):
+        return self._meter.total("trimtab_decisions_total", kind="NodeGroup", reason="ScaleUp")
+
+    def _members(self, **fields):
+        groups = self._cluster.list("NodeGroup")
+        return sum(fields.items() <= each.items() for group in groups for each in group["status"]["members"])
+
+    def _wait_for(self, condition, pause_seconds=0.25):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            self._operator.process.check()
+            assert time.monotonic() < deadline, f"no progress in {PATIENCE_SECONDS} s: {self._operator.log()[-2000:]}"
+            time.sleep(pause_seconds)
 
 
-def exercise(plane, stored, arguments):
+def measure(scalers, quiet_seconds, churn_seconds):
+    with ControlPlane(Components(scheduler=False, controllers=())) as plane:
+        stored = StoredCluster(plane, scalers)
+        plane.stop(API_SERVER)
+        stored.fill()
+        _start_api_server(plane)
+        print(f"{scalers} scalers, {len(stored.pods)} pods, {stored.nodes} nodes", flush=True)
+        return asyncio.run(_exercise(plane, stored, quiet_seconds, churn_seconds))
+
+
+def _start_api_server(plane):
+    """It reads every object before it is ready, which can take longer than a sandbox waits."""
+    with suppress(CannotRun):
+        plane.start_api_server()
+    plane.check()
     cluster = connect_to(plane)
-
-    def nodes():
-        return sum(group.get("status", {}).get("nodes", 0) for group in cluster.list("NodeGroup"))
-
-    operator = Operator(cluster, webhooks=True).start(wait=False)
-    try:
-        meter = Meter(operator)
-        with meter.phase("sync"):
-            operator.process.wait_until(operator.ready)
-        for name, seconds in (("settle", arguments.settle), ("quiet", arguments.quiet)):
-            with meter.phase(name):
-                time.sleep(seconds)
-        before = eventually(nodes)
-        with meter.phase("planning"):
-            stored.add_pending_pods(len(stored.pods) // 10)
-            added = eventually(nodes, lambda count: count > before, seconds=120) - before
-        for quarter in range(1, 5) if arguments.churn else ():
-            with meter.phase(f"churn {quarter}/4"):
-                churn(stored, arguments.churn / 4)
-        kinds = ("HorizontalScaler", "VerticalScaler")
-        reported = sum("status" in each for kind in kinds for each in cluster.within(None).list(kind))
-        print(f"{added} nodes were asked for; {reported} of {arguments.scalers} scalers have a status")
-        print(*operator.log().splitlines()[-5:], sep="\n")
-    finally:
-        operator.kill()
+    eventually(lambda: cluster.kubectl("get", "--raw=/readyz", check=False).stdout, "ok", seconds=PATIENCE_SECONDS)
 
 
-def churn(stored, seconds):
-    began = time.monotonic()
-    for second in range(1, round(seconds) + 1):
-        stored.replace_pods(PODS_REPLACED_A_SECOND)
-        time.sleep(max(0, began + second - time.monotonic()))
+async def _exercise(plane, stored, quiet_seconds, churn_seconds):
+    usage = StoredUsage(stored)
 
+    def with_operator():
+        cluster = connect_to(plane)
+        operator = Operator(cluster, webhooks=True).start(wait=False)
+        try:
+            return Exercise(cluster, operator, stored, usage).run(quiet_seconds, churn_seconds)
+        finally:
+            operator.kill()
 
-async def with_metrics(plane, stored, arguments):
     async with (
         connect(str(plane.kubeconfig)) as api,
-        serving(api, plane.credentials, metrics_api.API_VERSION, metrics_app(stored)),
+        serving(api, plane.credentials, metrics_api.API_VERSION, usage.app()),
     ):
-        await asyncio.to_thread(exercise, plane, stored, arguments)
+        return await asyncio.to_thread(with_operator)
+
+
+def targets(tenth, full):
+    """Each one's name, its figure, and the most that it may be."""
+    yield "seconds to sync", full.phases["sync"].seconds, 60
+    yield "peak MB", full.phases["reaction"].peak_megabytes, 600
+    yield "cores while quiet", full.phases["quiet"].cores, 0.5
+    yield "stalls over 250 ms", sum(phase.stalls for phase in full.phases.values()), 0
+    for name, figure in (
+        ("sync", "seconds"),
+        ("quiet", "cores"),
+        ("planning", "seconds"),
+        ("launching", "peak_megabytes"),
+    ):
+        growth = getattr(full.phases[name], figure) / getattr(tenth.phases[name], figure)
+        yield f"growth from a tenth: {figure.replace('_', ' ')}, {name}", growth, 10
+    if quarters := full.churn_megabytes:
+        yield "% more memory in churn's last quarter than in its second", 100 * (quarters[3] / quarters[1] - 1), 2
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scalers", type=int, default=5000, help="each has 10 pods, and there is a node for every 5")
-    parser.add_argument("--settle", type=float, default=60)
-    parser.add_argument("--quiet", type=float, default=60)
-    parser.add_argument("--churn", type=float, default=1200)
+    parser.add_argument("--quiet", type=float, default=120)
+    parser.add_argument("--churn", type=float, default=1200, help="at full size only; 0 leaves it out")
     arguments = parser.parse_args()
-    with ControlPlane(Components(scheduler=False, controllers=())) as plane:
-        began, stored = time.monotonic(), StoredCluster(plane, arguments.scalers)
-        plane.stop(API_SERVER)
-        stored.fill()
-        plane.start_api_server()
-        print(
-            f"{arguments.scalers} scalers and {len(stored.pods)} pods in {time.monotonic() - began:.0f} s", flush=True
-        )
-        asyncio.run(with_metrics(plane, stored, arguments))
+    tenth = measure(arguments.scalers // 10, arguments.quiet, 0)
+    full = measure(arguments.scalers, arguments.quiet, arguments.churn)
+    print("median MB in each quarter of churn:", [round(each) for each in full.churn_megabytes] or "not run")
+    results = list(targets(tenth, full))
+    for name, figure, most in results:
+        print(f"{'met' if figure <= most else 'MISSED':<7} {name}: {figure:.3g} (at most {most})")
+    sys.exit(any(figure > most for _, figure, most in results))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from trimtab.cluster.api import ApiError, NotLeading
 from trimtab.cluster.progress import under_way
 from trimtab.cluster.telemetry import LOOP_FAILURES, LOOP_SECONDS
+from trimtab.cluster.turns import Turns
 
 K = TypeVar("K", bound=Hashable)
 
@@ -16,7 +17,6 @@ log = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 30.0
-_TURN_SECONDS = 0.005
 
 
 class WorkQueue(Generic[K]):
@@ -28,6 +28,7 @@ class WorkQueue(Generic[K]):
     def __init__(self, name: str) -> None:
         self._name = name
         self._due: asyncio.Queue[K] = asyncio.Queue()
+        self._turns = Turns()
         self._waiting: set[K] = set()
         self._active_since: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
@@ -57,12 +58,8 @@ class WorkQueue(Generic[K]):
                 group.create_task(self._work(handle))
 
     async def _work(self, handle: Callable[[K], Awaitable[None]]) -> None:
-        loop = asyncio.get_running_loop()
-        turn_ends = 0.0
         while True:
-            if loop.time() > turn_ends:  # Handlers that never wait would otherwise starve the webhooks.
-                await asyncio.sleep(0)
-                turn_ends = loop.time() + _TURN_SECONDS
+            await self._turns.wait()  # Handlers that never wait would otherwise starve the webhooks.
             key = await self._due.get()
             self._waiting.discard(key)
             self._active_since[key] = time.monotonic()

@@ -13,6 +13,7 @@ import msgspec
 
 from trimtab.cluster.api import JSON, Api, ApiError
 from trimtab.cluster.progress import under_way
+from trimtab.cluster.turns import Turns
 from trimtab.model.codec import decode
 from trimtab.model.meta import Fields, Key, Kind, Object
 
@@ -34,6 +35,8 @@ class Observer(Generic[AnyObject]):
     listed: Callable[[dict[Key, AnyObject], int], None]
     """Gets all objects that exist, and the list's version. Any other was deleted while we were not watching."""
     freshness_changed: Callable[[], None]
+    listing: Callable[[AnyObject], AnyObject] = lambda obj: obj
+    """Gets each object of a list as it is read, and returns the copy that `listed` is to get."""
 
 
 class _Event(Fields):
@@ -93,9 +96,12 @@ class Watch(Generic[AnyObject]):
 
     async def _list(self) -> None:
         objects: dict[Key, AnyObject] = {}
-        version = ""
+        version, turns = "", Turns()
         async for page in self._api.pages(self.kind.path(), {}, self._accept("PartialObjectMetadataList")):
-            objects.update((obj.key, obj) for obj in map(self._decode, page.items or ()) if obj)
+            for item in page.items or ():
+                await turns.wait()
+                if obj := self._decode(item):
+                    objects[obj.key] = self._observer.listing(obj)
             version = page.metadata.resource_version
         self._observer.listed(objects, int(version))
         self._version = version

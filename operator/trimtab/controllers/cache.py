@@ -5,12 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from trimtab.model.likeness import sharing_parts
 from trimtab.model.meta import Key, Object
+from trimtab.model.pod import Pod
+from trimtab.model.workloads import WORKLOAD_TYPES
 from trimtab.state.picture import Picture
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 
 log = logging.getLogger(__name__)
+
+_NUMEROUS = (Pod, *WORKLOAD_TYPES)
 
 
 class Cache:
@@ -31,6 +36,8 @@ class Cache:
         held = self.picture.get(type(obj), *obj.key)
         if held is not None and held.uid != obj.uid:
             self.remove(held)
+        if isinstance(obj, _NUMEROUS):
+            obj = sharing_parts(obj, held or self._relative(obj))
         self._tell(type(obj), self.picture.put(obj), obj)
 
     def remove(self, obj: Object, of_type: type[Object] | None = None) -> None:
@@ -43,8 +50,20 @@ class Cache:
         for gone in [held for held in self.picture.all(of_type) if held.key not in listed]:
             self.remove(gone)
         for key, obj in listed.items():
-            if obj != self.picture.get(of_type, *key):
-                self.put(obj)
+            if obj is not self.picture.get(of_type, *key):
+                self.adopt(obj)
+
+    def adopt(self, listed: AnyObject) -> AnyObject:
+        """Take an object from a list, whatever its version, and return the picture's own copy."""
+        if listed != self.picture.get(type(listed), *listed.key):
+            self.put(listed)
+        return self.picture.get(type(listed), *listed.key) or listed
+
+    def _relative(self, obj: Object) -> Object | None:
+        """The object that is likeliest to resemble this one: of its controller, or else of its namespace."""
+        owner = obj.controller
+        siblings = self.picture.controlled_by(obj.namespace, owner.kind, owner.name) if owner else ()
+        return next(iter(siblings or self.picture.within(type(obj), obj.namespace)), None)
 
     def _tell(self, of_type: type, old: Object | None, new: Object | None) -> None:
         for listener in self._listeners[of_type]:

@@ -91,7 +91,7 @@ class Runtime:
         self.cache.listen(of_type, listener)
 
     def on_usage(self, listener: Callable[[Collection[Key]], None]) -> None:
-        """After each read of usage, with the pods whose sample came, changed or went."""
+        """After each read of usage, with the pods whose sample came, changed or went, a batch at a time."""
         self.usage_listeners.append(listener)
 
     def on_trust(self, listener: Callable[[], None]) -> None:
@@ -157,7 +157,11 @@ class Runtime:
     def _mirror(self, of_type: type[Object]) -> None:
         cache = self.cache
         observer = Observer[Object](
-            cache.observe, cache.remove, lambda listed, _: cache.replace_all(of_type, listed), self.review_trust
+            changed=cache.observe,
+            deleted=cache.remove,
+            listing=cache.adopt,
+            listed=lambda listed, _: cache.replace_all(of_type, listed),
+            freshness_changed=self.review_trust,
         )
         watch = self._watches[of_type] = Watch(self.api, of_type.KIND, of_type, observer)
         self.spawn(f"watch {of_type.KIND.plural}", watch.run)

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
+from itertools import filterfalse
 
 from trimtab.api.horizontal_scaler import HorizontalScaler
 from trimtab.api.vertical_scaler import VerticalScaler
 from trimtab.cluster.api import ApiError
 from trimtab.cluster.progress import under_way
 from trimtab.cluster.telemetry import SOURCE_ERRORS
+from trimtab.cluster.turns import Turns
 from trimtab.controllers.runtime import Runtime
 from trimtab.metrics.kubelets import Kubelets
 from trimtab.metrics.resource_api import ResourceMetrics
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 _SHARE_OF_A_CORE = 1 / 20
 _LONGEST_PAUSE_SECONDS = 30
 _KUBELET_PAUSE_SECONDS = 2  # Each read makes every kubelet ask its container runtime.
+_PODS_AT_ONCE = 1000
 
 
 def install(runtime: Runtime) -> None:
@@ -49,9 +52,7 @@ async def _read_forever(runtime: Runtime) -> None:
                 else:
                     advice = "see `kubectl get apiservice v1beta1.metrics.k8s.io` and the metrics-server's pods"
                     reading = Reading(problem=f"metrics.k8s.io failed: {error}; {advice}")
-            started = time.thread_time()
-            _publish(runtime, reading)
-            cost_seconds = reading.cpu_seconds + time.thread_time() - started
+            cost_seconds = reading.cpu_seconds + await _publish(runtime, reading)
             await asyncio.sleep(max(pause_seconds, min(cost_seconds / _SHARE_OF_A_CORE, _LONGEST_PAUSE_SECONDS)))
 
 
@@ -59,13 +60,20 @@ def _anyone_scales(runtime: Runtime) -> bool:
     return bool(runtime.picture.count(HorizontalScaler) or runtime.picture.count(VerticalScaler))
 
 
-def _publish(runtime: Runtime, reading: Reading) -> None:
+async def _publish(runtime: Runtime, reading: Reading) -> float:
+    """Returns the CPU seconds that it took."""
     picture = runtime.picture
     SOURCE_ERRORS.labels("usage").inc(bool(reading.problem))
     if reading.problem != picture.usage_problem:
         log.warning("usage: %s", reading.problem or "readable again")
     old, new = picture.usage, reading.usage
-    changed = {key for key, sample in new.items() if sample != old.get(key)} | (old.keys() - new.keys())
     picture.usage, picture.usage_problem = new, reading.problem
-    for listener in runtime.usage_listeners:
-        listener(changed)
+    keys, turns, cpu_seconds = [*new, *filterfalse(new.__contains__, old)], Turns(), 0.0
+    for start in range(0, len(keys) or 1, _PODS_AT_ONCE):
+        await turns.wait()
+        started = time.thread_time()
+        changed = [key for key in keys[start : start + _PODS_AT_ONCE] if new.get(key) != old.get(key)]
+        for listener in runtime.usage_listeners:
+            listener(changed)
+        cpu_seconds += time.thread_time() - started
+    return cpu_seconds

@@ -1,20 +1,22 @@
 """Pod usage from metrics.k8s.io."""
 
-import asyncio
 import re
 import time
+from functools import lru_cache
+from sys import intern
 
 import msgspec
 
 from trimtab.cluster.api import Api, Page
+from trimtab.cluster.turns import Turns
 from trimtab.metrics.samples import Reading
-from trimtab.model.codec import decode
+from trimtab.model.codec import convert, decode
 from trimtab.model.meta import Fields, Key, Kind, Time
 from trimtab.model.quantity import Resources, parse_milli
 from trimtab.model.usage import PodUsage
 
 _POD_METRICS = Kind("metrics.k8s.io/v1beta1", "PodMetrics", "pods")
-_ITEMS_PER_TURN = 1000
+_ITEMS_AT_ONCE = 100
 _SECONDS_IN = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 1e-3, "µs": 1e-6, "us": 1e-6, "ns": 1e-9}
 _DURATION_PART = re.compile(r"([0-9.]+)(h|ms|m|s|µs|us|ns)")
 
@@ -29,45 +31,58 @@ class _ContainerMetrics(Fields):
     usage: dict[str, str | float] = {}
 
 
+_CONTAINERS = msgspec.json.Decoder(tuple[_ContainerMetrics, ...] | None)
+
+
 class _PodMetrics(Fields):
     metadata: _Name
-    timestamp: Time
+    timestamp: str
     window: str = ""
-    containers: tuple[_ContainerMetrics, ...] | None = None
+    containers: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class ResourceMetrics:
     def __init__(self, api: Api, namespace: str = "") -> None:
         self._api = api
         self._path = _POD_METRICS.path(namespace)
-        # We read more often than the server samples, so most items are the very bytes that we decoded last time.
+        # We read more often than the server samples, so most items hold the very sample that we decoded last time.
         self._decoded: dict[int, tuple[Key, PodUsage]] = {}
 
     async def read(self) -> Reading:
         """Raises `ApiError`, with `not_found` where the API is not registered."""
         items = (await self._api.get(self._path, Page)).items or ()
-        reading, decoded = Reading(), {}
-        for start in range(0, len(items), _ITEMS_PER_TURN):
+        reading, decoded, turns = Reading(), {}, Turns()
+        for start in range(0, len(items), _ITEMS_AT_ONCE):
+            await turns.wait()
             started = time.thread_time()
-            for item in items[start : start + _ITEMS_PER_TURN]:
-                fingerprint = hash(bytes(item))
-                if sample := self._decoded.get(fingerprint) or _sample(item):
-                    decoded[fingerprint] = sample
+            for item in items[start : start + _ITEMS_AT_ONCE]:
+                try:
+                    pod = decode(item, _PodMetrics)
+                    # Not of the whole item, which metrics-server dates anew at each request.
+                    fingerprint = hash((pod.metadata, pod.timestamp, pod.window, bytes(pod.containers)))
+                    key, usage = decoded[fingerprint] = self._decoded.get(fingerprint) or _sample(pod)
+                except ValueError:
+                    continue  # An item that makes no sense: that pod's usage is then missing, and no other's.
+                reading.usage[key] = usage
             reading.cpu_seconds += time.thread_time() - started
-            await asyncio.sleep(0)
-        self._decoded, reading.usage = decoded, dict(decoded.values())
+        self._decoded = decoded
         return reading
 
 
-def _sample(item: msgspec.Raw) -> tuple[Key, PodUsage] | None:
-    """None for an item that makes no sense: that pod's usage is then missing, and no other's."""
-    try:
-        pod = decode(item, _PodMetrics)
-        containers = {
-            each.name: Resources({name: parse_milli(str(amount)) for name, amount in each.usage.items()})
-            for each in pod.containers or ()
-        }
-        window_seconds = sum(float(count) * _SECONDS_IN[unit] for count, unit in _DURATION_PART.findall(pod.window))
-    except ValueError:
-        return None
-    return (pod.metadata.namespace, pod.metadata.name), PodUsage(pod.timestamp, window_seconds, containers)
+def _sample(pod: _PodMetrics) -> tuple[Key, PodUsage]:
+    containers = {
+        intern(each.name): Resources({intern(name): parse_milli(str(amount)) for name, amount in each.usage.items()})
+        for each in _CONTAINERS.decode(pod.containers) or ()
+    }
+    usage = PodUsage(_time(pod.timestamp), _seconds(pod.window), containers)
+    return (intern(pod.metadata.namespace), pod.metadata.name), usage
+
+
+@lru_cache(maxsize=4096)
+def _time(timestamp: str) -> Time:
+    return convert(timestamp, Time)
+
+
+@lru_cache(maxsize=4096)
+def _seconds(duration: str) -> float:
+    return sum(float(count) * _SECONDS_IN[unit] for count, unit in _DURATION_PART.findall(duration))

@@ -4,8 +4,9 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
+from aiohttp import web
 
-from tests.builders import pod_manifest
+from tests.builders import NOON, pod_manifest, stamp
 from tests.harness.waiting import eventually
 from tests.node_groups import node_group_manifest
 from trimtab.api.node_group import NodeGroup
@@ -13,11 +14,14 @@ from trimtab.api.resource import Status
 from trimtab.cluster.api import NotLeading, connect
 from trimtab.controllers.evictions import evict
 from trimtab.controllers.runtime import Runtime
+from trimtab.metrics.resource_api import ResourceMetrics
 from trimtab.model.meta import Kind, Object
 from trimtab.model.pod import Pod
 from trimtab.model.quantity import LARGEST
 from trimtab.model.reasons import Notice, Reason
+from trimtab.sandbox.aggregation import discovery, reply, serving
 from trimtab.sandbox.control_plane import API_SERVER, Components
+from trimtab.sandbox.metrics_api import API_VERSION as METRICS
 from trimtab.settings import Settings
 from trimtab.state.ledger import Eviction
 
@@ -162,3 +166,33 @@ def test_an_eviction_spares_a_later_pod_of_the_same_name_and_needs_the_lease(nam
             assert not namespace.find("Pod", "db-0")
 
     asyncio.run(scenario())
+
+
+def test_a_sample_is_decoded_once_however_often_it_is_served_and_a_bad_one_hurts_only_its_pod(plane, cluster):
+    def item(name, cpu, **fields):
+        containers = [{"name": "app", "usage": {"cpu": cpu}}]
+        metadata = {"name": name, "namespace": "default", "creationTimestamp": stamp(NOON + len(replies))}
+        return {"metadata": metadata, "timestamp": stamp(NOON), "window": "15s", "containers": containers} | fields
+
+    async def resources(_):
+        return discovery(METRICS, [{"name": "pods", "kind": "PodMetrics", "namespaced": True}])
+
+    async def pods(_):
+        bad = [item("amount", "much"), item("time", "1", timestamp="noon"), item("shape", "1", containers=7)]
+        replies.append(reply({"items": [*bad, item("steady", "1"), item("rising", f"{len(replies) + 1}")]}))
+        return replies[-1]
+
+    async def read_twice():
+        app = web.Application()
+        app.add_routes([web.get(f"/apis/{METRICS}", resources), web.get(f"/apis/{METRICS}/pods", pods)])
+        async with connect(str(plane.kubeconfig)) as api, serving(api, plane.credentials, METRICS, app):
+            source = ResourceMetrics(api)
+            readings = await source.read(), await source.read()
+        return [{name: sample for (_, name), sample in each.usage.items()} for each in readings]
+
+    replies = []
+    first, second = asyncio.run(read_twice())
+    cluster.delete("APIService", "v1beta1.metrics.k8s.io")
+    assert list(first) == ["steady", "rising"]
+    assert second["steady"] is first["steady"]
+    assert [each["rising"].containers["app"].cpu for each in (first, second)] == [1000, 2000]

@@ -12,7 +12,7 @@ from trimtab.controllers.gauges import Gauges
 from trimtab.controllers.runtime import Runtime
 from trimtab.model.failures import CannotRun
 
-_LAG_PROBE_SECONDS = 0.1
+_LAG_PROBE_SECONDS = 0.025  # A stall reads as shorter by up to this.
 
 
 async def serve_health(runtime: Runtime) -> None:

@@ -25,6 +25,26 @@ _REMEMBERED_DELETIONS = 4096
 _LONGEST_LAG_SECONDS = 20
 
 
+def tune_delivery(settings: kopf.OperatorSettings) -> None:
+    """Kopf's defaults suit a few objects with slow handlers. Ours are thousands, and their handler never waits."""
+    settings.watching.chunk_size = 250  # A list is parsed in one go, into dicts ten times its size.
+    settings.queueing.idle_timeout = 0.1  # An idle worker keeps the last such dict.
+    settings.persistence.diffbase_storage = _NoDiffs()
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """Kopf would copy each object for a diff that no event handler gets."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 class Rejection(Object):
     """One of our resources that cannot be read."""
 

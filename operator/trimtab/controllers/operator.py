@@ -1,7 +1,6 @@
 """The operator's process: Kopf, the Lease and the loops, started and stopped in order."""
 
 import asyncio
-import gc
 import itertools
 import logging
 import secrets
@@ -20,6 +19,8 @@ from trimtab.cluster.credentials import Credentials
 from trimtab.cluster.lease import Election
 from trimtab.controllers import evictions, horizontal, nodes, policies, usage, vertical, webhooks
 from trimtab.controllers.health import serve_health
+from trimtab.controllers.intake import tune_delivery
+from trimtab.controllers.interpreter import tune_interpreter
 from trimtab.controllers.preflight import preflight
 from trimtab.controllers.runtime import Runtime
 from trimtab.model.failures import CannotRun
@@ -48,7 +49,7 @@ async def run(settings: Settings, kubeconfig: str | None = None, context: str | 
         _configure_kopf(runtime, api.credentials)
         _install_loops(runtime)
         _lead_while_kopf_runs(runtime, election)
-        gc.freeze()  # What the imports built lives forever; full collections need not walk it.
+        tune_interpreter()
         log.info("watching %s", api.credentials.server)
         try:
             await kopf.operator(
@@ -87,6 +88,7 @@ def _configure_kopf(runtime: Runtime, credentials: Credentials) -> None:
     settings.networking.error_backoffs = itertools.repeat(2.0)
     settings.watching.server_timeout = 60
     settings.watching.client_timeout = 75
+    tune_delivery(settings)
 
     @kopf.on.login(registry=runtime.kopf_registry)
     async def login(**_: Any) -> kopf.AiohttpSession:

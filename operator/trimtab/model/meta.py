@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import ClassVar, TypeAlias, dataclass_transform
 
 import msgspec
@@ -45,6 +46,7 @@ class Kind:
         return "/" + "/".join(filter(None, (root, self.api_version, scope, self.plural, name, subresource)))
 
 
+@lru_cache(maxsize=256)
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 

@@ -9,6 +9,8 @@ from trimtab.model.quantity import NOTHING, Resources
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
+_TERMINAL_PHASES = ("Succeeded", "Failed")
+
 
 class Requirements(Fields):
     requests: Resources = NOTHING
@@ -167,11 +169,11 @@ class Pod(Object):
 
     @property
     def terminal(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in _TERMINAL_PHASES
 
     @property
     def live(self) -> bool:
-        return not self.terminal and not self.deleting
+        return self.metadata.deletion_timestamp is None and self.status.phase not in _TERMINAL_PHASES
 
     @property
     def unschedulable(self) -> bool:
@@ -192,4 +194,4 @@ class Pod(Object):
 
     @property
     def is_mirror(self) -> bool:
-        return MIRROR_ANNOTATION in self.annotations
+        return MIRROR_ANNOTATION in self.metadata.annotations

@@ -1,6 +1,7 @@
 """What a whole pod asks for."""
 
 from collections.abc import Callable
+from functools import partial
 
 from trimtab.model.pod import Container, Pod, PodSpec
 from trimtab.model.quantity import CPU, MEMORY, NOTHING, Milli, Resources
@@ -36,20 +37,21 @@ def spec_limits(spec: PodSpec) -> Resources:
 
 def held_requests(pod: Pod) -> Resources:
     """What the scheduler and quotas charge: with overhead, and during a resize the larger of old and new."""
+    spec = pod.spec
+    total = _with_pod_level(over_containers(spec, partial(_held_by_container, pod)), spec.resources.requests)
+    return total if spec.overhead is NOTHING else total + spec.overhead
 
-    def held(container: Container) -> Resources:
-        status = pod.container_status(container.name)
-        wanted = container.resources.requests
-        if status is None or status.resources is None:
-            return wanted
-        actual, allocated = status.resources.requests, status.allocated_resources or wanted
-        if actual is wanted is allocated or actual == wanted == allocated:
-            return wanted
-        granted = actual.at_least(status.allocated_resources or NOTHING)
-        return granted if pod.resize_pending == "Infeasible" else granted.at_least(wanted)
 
-    total = _with_pod_level(over_containers(pod.spec, held), pod.spec.resources.requests)
-    return total + pod.spec.overhead if pod.spec.overhead else total
+def _held_by_container(pod: Pod, container: Container) -> Resources:
+    status = pod.container_status(container.name)
+    wanted = container.resources.requests
+    if status is None or status.resources is None:
+        return wanted
+    actual, allocated = status.resources.requests, status.allocated_resources
+    if actual is wanted is allocated or actual == wanted == (allocated or wanted):
+        return wanted
+    granted = actual.at_least(allocated or NOTHING)
+    return granted if pod.resize_pending == "Infeasible" else granted.at_least(wanted)
 
 
 def held_limits(pod: Pod) -> Resources:

@@ -21,6 +21,8 @@ AnyObject = TypeVar("AnyObject", bound=Object)
 
 OwnerKey = tuple[str, str, str]
 """An owner's namespace, kind and name. Manifests have no uids, so owners are found by name."""
+_Member = tuple[str, str]
+"""An object's type and name. The garbage collector need not visit a tuple that holds only text."""
 
 
 class Picture:
@@ -50,8 +52,8 @@ class Picture:
 
         self._objects: defaultdict[type, dict[str, dict[str, Any]]] = defaultdict(dict)
         self._revisions: Counter[type] = Counter()
-        self._by_owner: dict[OwnerKey, dict[tuple[type, str], Object]] = {}
-        self._by_target: dict[TargetKey, dict[tuple[type, str], Object]] = {}
+        self._by_owner: dict[OwnerKey, dict[_Member, Object]] = {}
+        self._by_target: dict[TargetKey, dict[_Member, Object]] = {}
         self._by_node: dict[str, dict[Key, Pod]] = {}
         for obj in objects:
             self.put(obj)
@@ -65,9 +67,9 @@ class Picture:
         siblings[obj.name] = obj
         self._revisions[type(obj)] += 1
         if owner := _owner_key(obj):
-            self._by_owner.setdefault(owner, {})[type(obj), obj.name] = obj
+            self._by_owner.setdefault(owner, {})[_member(obj)] = obj
         if target := _aim(obj):
-            self._by_target.setdefault(target, {})[type(obj), obj.name] = obj
+            self._by_target.setdefault(target, {})[_member(obj)] = obj
         if isinstance(obj, Pod):
             self._by_node.setdefault(obj.spec.node_name, {})[obj.key] = obj
             self.ledger.settle(old, obj)  # type: ignore[arg-type]
@@ -136,11 +138,15 @@ class Picture:
 
     def _unindex(self, obj: Object) -> None:
         if owner := _owner_key(obj):
-            _discard(self._by_owner, owner, (type(obj), obj.name))
+            _discard(self._by_owner, owner, _member(obj))
         if target := _aim(obj):
-            _discard(self._by_target, target, (type(obj), obj.name))
+            _discard(self._by_target, target, _member(obj))
         if isinstance(obj, Pod):
             _discard(self._by_node, obj.spec.node_name, obj.key)
+
+
+def _member(obj: Object) -> _Member:
+    return type(obj).__name__, obj.name
 
 
 def _owner_key(obj: Object) -> OwnerKey | None:

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from math import exp2
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from trimtab.decide.history.histogram import Buckets, Histogram
 from trimtab.model.quantity import Bytes
 
@@ -59,8 +61,7 @@ class Span:
     minutes: float = 0.0
 
 
-@dataclass(slots=True)
-class PodPeak:
+class PodPeak(Struct, gc=False):
     """One pod's highest memory in its current span, which is already in the Classic histogram."""
 
     end: float

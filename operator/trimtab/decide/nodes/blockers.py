@@ -1,6 +1,7 @@
 """What keeps a node, apart from its pods having nowhere else to go."""
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 from trimtab.decide import replacement
 from trimtab.decide.disruption import DO_NOT_DISRUPT, SAFE_TO_EVICT, Budget, opt_out
@@ -26,7 +27,10 @@ class Blockers:
         self._evict_empty_dir = evict_empty_dir
         self._budget = Budget(picture, now)
         self._local_claims = _local_claims(picture)
-        self._answers: dict[object, Reason | None] = {}
+        self._movable = cache(partial(movable_pods, picture))
+        self._likenesses: dict[object, int] = {}
+        self._likenesses_on: dict[str, list[int]] = {}
+        self._answers: dict[tuple[str, int], Reason | None] = {}
 
     def of_deletion(self, node: Node) -> Reason | None:
         """What keeps even a node whose group was deleted."""
@@ -46,7 +50,7 @@ class Blockers:
 
     def of_drain(self, node: Node) -> Reason | None:
         """What undoes a drain that is under way."""
-        pods = movable_pods(self._picture, node.name)
+        pods = self._movable(node.name)
         return self.of_repair(node) or _first(self._loss, pods) or _first(self._pin, pods)
 
     def of_start(self, node: Node) -> Reason | None:
@@ -62,7 +66,7 @@ class Blockers:
 
     def for_now(self, node: Node) -> Reason | None:
         """What would stall a drain halfway, and may pass by itself: no reason to start the node's timer again."""
-        pods = (pod for pod in movable_pods(self._picture, node.name) if not expendable(pod))
+        pods = (pod for pod in self._movable(node.name) if not expendable(pod))
         return _first(self._budget.refusal, pods)
 
     def _pin(self, pod: Pod) -> Reason | None:
@@ -79,8 +83,10 @@ class Blockers:
             return Reason("NoController", f"nothing would make pod {pod.full_name} again; {way_out}")
         if pod.spec.restart_policy == "Never":
             return Reason("RunsOnce", f"pod {pod.full_name} has restartPolicy Never; let it finish, or {way_out}")
+        if not (local := [volume for volume in pod.spec.volumes if volume.host_path or volume.empty_dir]):
+            return None
         dispensable = {name.strip() for name in pod.annotations.get(_SAFE_VOLUMES, "").split(",")}
-        for volume in (volume for volume in pod.spec.volumes if volume.name not in dispensable):
+        for volume in (volume for volume in local if volume.name not in dispensable):
             loss = f"pod {pod.full_name} would lose its"
             if volume.host_path:
                 return Reason("LocalStorage", f"{loss} hostPath {volume.name}; {way_out}")
@@ -113,15 +119,21 @@ class Blockers:
 
     def _per_workload(self, question: Callable[[Pod], Reason | None], node: Node) -> Reason | None:
         """These questions read a whole namespace, so a workload's pods share an answer if their labels are equal."""
+        pods = self._movable(node.name)
+        if node.name not in self._likenesses_on:
+            self._likenesses_on[node.name] = list(map(self._likeness, pods))
+        for pod, likeness in zip(pods, self._likenesses_on[node.name], strict=True):
+            if (asked := (question.__name__, likeness)) not in self._answers:
+                self._answers[asked] = question(pod)
+            if why := self._answers[asked]:
+                return why
+        return None
 
-        def answer(pod: Pod) -> Reason | None:
-            labels = frozenset(pod.labels.items())
-            alike = (question, pod.namespace, pod.controller or pod.name, labels, pod.ready, is_safe_to_evict(pod))
-            if alike not in self._answers:
-                self._answers[alike] = question(pod)
-            return self._answers[alike]
-
-        return _first(answer, movable_pods(self._picture, node.name))
+    def _likeness(self, pod: Pod) -> int:
+        """A number that is the same for pods that share their answers."""
+        labels = frozenset(pod.labels.items())
+        traits = (pod.namespace, pod.controller or pod.name, labels, pod.ready, is_safe_to_evict(pod))
+        return self._likenesses.setdefault(traits, len(self._likenesses))
 
 
 def is_safe_to_evict(pod: Pod) -> bool:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from trimtab.decide.scheduling.census import Census, Crowd
 from trimtab.decide.scheduling.needs import Footprint, Needs, footprint_of, needs_of, to_milli
@@ -34,8 +34,7 @@ READS: tuple[type[Object], ...] = (
 """What the picture must hold for answers to be right."""
 
 
-@dataclass(eq=False, slots=True)
-class _Guest:
+class _Guest(Struct, eq=False, gc=False):
     """What has been worked out about a pod."""
 
     pod: Pod
@@ -87,16 +86,17 @@ class Layout:
 
     def place(self, pod: Pod, node_name: str) -> None:
         """Whether it fits or not. A pod of the same name that is on a node leaves that node."""
-        self.lift(pod)
         guest, row, key = self._guest(pod), self._rows[node_name], pod.key
+        if key in self._row_of:
+            self.lift(pod)
         self._hosted[row][key], self._row_of[key] = guest, row
         self._record(guest, row, 1)
 
     def lift(self, pod: Pod) -> None:
         """Take the pod of this name off its node, if it is on one."""
-        row = self._row_of.pop(pod.key, None)
+        row = self._row_of.pop(key := pod.key, None)
         if row is not None:
-            self._record(self._hosted[row].pop(pod.key), row, -1)
+            self._record(self._hosted[row].pop(key), row, -1)
 
     def __contains__(self, node_name: str) -> bool:
         return node_name in self._rows and bool(self._table.present[self._rows[node_name]])

@@ -11,11 +11,12 @@ from trimtab.state.picture import Picture
 
 def occupants(picture: Picture, node_names: Collection[str]) -> Iterator[tuple[Pod, str]]:
     """Each with its node. Terminating pods hold their room until they are gone, as they do for the scheduler."""
+    resizes = picture.ledger.resizes
     for name in node_names:
         for pod in picture.pods_on(name):
             if not pod.terminal:
                 # A resize may grow one resource and shrink another, which frees nothing until the kubelet has done it.
-                resize = picture.ledger.resizes.get(pod.key)
+                resize = resizes.get(pod.key) if resizes else None
                 yield at_either_size(resize.resized, pod) if resize else pod, name
     for pod in picture.unbound_pods():
         if pod.live and pod.status.nominated_node_name in node_names:

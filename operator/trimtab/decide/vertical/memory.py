@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from math import inf
 from zlib import crc32
 
+from msgspec import Struct
+
 from trimtab.api.vertical_scaler import VerticalScaler, VerticalScalerSpec, VerticalScalerStatus
 from trimtab.decide.history.container import MINUTE, ContainerHistory, OomKill
 from trimtab.decide.history.demand import DemandHistory
@@ -33,8 +35,7 @@ class Hold:
     until: float
 
 
-@dataclass(slots=True)
-class Watched:
+class Watched(Struct, gc=False):
     """One pod, as it was at the last step."""
 
     pod: Pod
@@ -44,7 +45,7 @@ class Watched:
     sampled_at: float = -inf
     containers: Sequence[tuple[str, bool]] = ()
     """Each one's name, and whether it has a boost: what it burns to start says nothing of its steady need."""
-    earlier_limits: dict[str, tuple[Bytes, float]] = field(default_factory=dict)
+    earlier_limits: dict[str, tuple[Bytes, float]] = {}
     """For a container that was resized: its memory limit before, and when the change was seen."""
     no_resize: Hold | None = None
     """The API server will not resize it, so only an eviction can."""

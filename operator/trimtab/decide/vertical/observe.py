@@ -83,7 +83,7 @@ def _changed(watched: Watched, pod: Pod, now: float) -> Watched:
         if (limit := _memory_bound(before, old)) != _memory_bound(pod, new):
             watched.earlier_limits[new.name] = limit, now
     watched.pod = pod
-    watched.containers = [(each.name, each.name in boosted) for each in pod.spec.running_containers]
+    watched.containers = tuple((each.name, each.name in boosted) for each in pod.spec.running_containers)
     return watched
 
 

@@ -1,5 +1,6 @@
 """The Kind provider, with real containers and kubelets."""
 
+import re
 import secrets
 
 import pytest
@@ -62,8 +63,14 @@ def test_a_worker_is_as_its_template_says_has_the_loaded_images_and_serves_only_
     assert (kind.workers(), hosts(namespace, "intolerant"), join_tokens(namespace)) == ([name], [], tokens)
     assert "docker.sock" not in run("docker", "inspect", "--format={{json .Mounts}}", name)
 
-    images = ("docker", "exec", name, "ctr", "--namespace=k8s.io", "images", "list", "--quiet")
-    eventually(lambda: run(*images), lambda listed: other in listed, seconds=JOIN_SECONDS)
+    images = ("docker", "exec", name, "ctr", "--namespace=k8s.io", "images")
+    eventually(lambda: run(*images, "list", "--quiet"), lambda listed: other in listed, seconds=JOIN_SECONDS)
+
+    # As if the operator had ended before it came to this one.
+    run(*images, "remove", *(each for each in run(*images, "list", "--quiet").split() if other in each))
+    assert other not in run(*images, "list", "--quiet")
+    kind.restart_operator()
+    eventually(lambda: run(*images, "list", "--quiet"), lambda listed: other in listed, seconds=JOIN_SECONDS)
 
 
 def test_anti_affinity_gets_a_node_per_replica_and_a_drain_respects_the_budget(kind, namespace):
@@ -100,6 +107,9 @@ def test_an_operator_killed_in_mid_join_finishes_the_same_node(kind, namespace):
 
     eventually(lambda: hosts(namespace, "web"), [name], seconds=JOIN_SECONDS)
     assert (kind.workers(), nodes_of(namespace, "pool"), join_tokens(namespace)) == ([name], [name], tokens)
+    said = [kind.operator_log(), namespace.status("NodeGroup", "pool")]
+    said += [event["message"] for event in namespace.events("NodeGroup", "pool")]
+    assert not re.search(r"\b[a-z2-7]{6}\.[0-9a-f]{16}\b", str(said)), "a join token was shown"
 
 
 def test_a_node_that_the_host_cannot_hold_is_refused(kind, namespace):

@@ -6,13 +6,14 @@ that are waited for. A launch that was cut short therefore never shows a half-ma
 
 import asyncio
 import json
+import logging
 import re
 from ipaddress import ip_address
 
 from aiodocker import Docker
 from aiodocker.containers import DockerContainer
 
-from trimtab.api.node_group import STARTING_TAINT, NodeGroup, Template
+from trimtab.api.node_group import DRAINING_TAINT, STARTING_TAINT, NodeGroup, Template
 from trimtab.cluster.api import Api, NotLeading
 from trimtab.model.meta import Namespace
 from trimtab.model.node import GROUP_LABEL, Node
@@ -33,6 +34,8 @@ from trimtab.providers.node_objects import delete_node, remove_taint
 from trimtab.providers.provider import ProviderFailed
 from trimtab.state.picture import Picture
 
+log = logging.getLogger(__name__)
+
 _CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 _PROVIDER_ID = re.compile(r"kind://docker/[^/]+/[^/]+")
 _HEAD_START_SECONDS = 3
@@ -46,6 +49,8 @@ class KindProvider:
         self._memory_percent = memory_percent
         self._creating = asyncio.Lock()
         """Two launches must not both count the same free memory, and a removal must not overtake a creation."""
+        self._stocking: dict[str, asyncio.Task[None]] = {}
+        """By worker. One that has succeeded stays, so that it is not begun again."""
 
     async def check(self, group: NodeGroup) -> None:
         size, host = group.spec.template.size, _host_size(self._control_plane_node())
@@ -60,7 +65,12 @@ class KindProvider:
 
     async def machines(self, group: NodeGroup) -> frozenset[str]:
         async with engine() as docker:
-            return frozenset(await self._containers(docker, f"{GROUP_LABEL}={group.name}"))
+            names = frozenset(await self._containers(docker, f"{GROUP_LABEL}={group.name}"))
+        for name in names:  # An earlier leader may have ended before it had copied everything.
+            node = self._picture.get(Node, "", name)
+            if node and node.ready and not {STARTING_TAINT, DRAINING_TAINT} & set(node.spec.taints):
+                self._stock(name)
+        return names
 
     async def launch(self, group: NodeGroup, name: str) -> None:
         async with engine() as docker:
@@ -76,10 +86,11 @@ class KindProvider:
                 await self._copy_awaited_images(control_plane, worker)
             await tokens.revoke(self._api, name)
             await self._open(name, group.spec.template)
-            await asyncio.sleep(_HEAD_START_SECONDS)
-            await copy_images(control_plane, worker, await missing_images(control_plane, worker))
+        self._stock(name)
 
     async def remove(self, name: str) -> None:
+        if stocking := self._stocking.pop(name, None):
+            stocking.cancel()
         async with self._creating, engine() as docker:
             if container := (await self._containers(docker)).get(name):
                 self._confirm_lead()
@@ -130,6 +141,20 @@ class KindProvider:
     async def _copy_awaited_images(self, control_plane: DockerContainer, worker: DockerContainer) -> None:
         missing = await missing_images(control_plane, worker)
         await copy_images(control_plane, worker, missing & await awaited_images(self._api))
+
+    def _stock(self, name: str) -> None:
+        if name not in self._stocking:
+            self._stocking[name] = asyncio.create_task(self._copy_other_images(name))
+
+    async def _copy_other_images(self, name: str) -> None:
+        await asyncio.sleep(_HEAD_START_SECONDS)
+        try:
+            async with engine() as docker:
+                control_plane, worker = await self._control_plane(docker), await docker.containers.get(name)
+                await copy_images(control_plane, worker, await missing_images(control_plane, worker))
+        except ProviderFailed as failure:
+            log.warning("cannot copy images to %s, and will try again: %s", name, failure)
+            del self._stocking[name]
 
     async def _open(self, name: str, template: Template) -> None:
         """Give the node what a kubelet may not claim for itself, such as a role, and let pods in."""

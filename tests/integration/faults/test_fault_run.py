@@ -9,6 +9,7 @@ import time
 from random import Random
 
 import pytest
+import yaml
 
 from tests.harness.faulty_api import FaultyApi, compact
 from tests.harness.operator import Operator, install
@@ -102,3 +103,5 @@ def test_every_promise_holds_through_kills_outages_expired_watches_and_failing_r
         tenant.namespace.delete("Deployment")
     eventually(lambda: cluster.list("Node") + cluster.status("NodeGroup", "pool").get("members", []), [], seconds=60)
     assert "Traceback" not in operator.log()
+    token = yaml.safe_load(operator.kubeconfig.read_text())["users"][0]["user"]["token"]
+    assert token not in operator.log() + str(cluster.within(None).list("Event")), "a failure showed the token"

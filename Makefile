@@ -4,11 +4,12 @@ FAULT_ROUNDS ?= 20
 WORKERS ?= 3
 BIN := .venv/bin
 VENV := .venv/installed
+AUDIT := .pytest_cache/audit
 
 # The tests start trimtab a hundred times, and without cached bytecode each start compiles it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help venv demo test lint format unit integration e2e faults packaging crds clean
+.PHONY: help venv demo test lint format unit integration e2e faults rights packaging crds clean
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -47,6 +48,11 @@ e2e: $(VENV) ## Tests on a kind cluster of their own; needs docker, kind and kub
 
 faults: $(VENV) ## Kills, outages and failing requests, for FAULT_ROUNDS rounds; FAULT_SEED=N picks other ones
 	FAULT_ROUNDS=$(FAULT_ROUNDS) $(BIN)/pytest tests/integration/faults
+
+rights: $(VENV) ## Whether the integration and e2e tests use every right that the operator has; needs kind
+	rm -rf $(AUDIT) && mkdir -p $(AUDIT)
+	AUDIT_FOLDER=$(AUDIT) $(MAKE) integration e2e
+	$(BIN)/python -m tests.rights $(AUDIT)
 
 packaging: $(VENV) ## What a new user runs first: the demo, and the wheel and a git URL installed elsewhere; needs a package index
 	$(BIN)/pytest tests/packaging

@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from tests.builders import deployment_manifest
+from tests.harness.audit import audit_kind, wanted_log
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
 
@@ -70,6 +71,8 @@ class KindCluster:
         config = yaml.safe_load((KIND_MANIFESTS / "cluster.yaml").read_text())
         if engine := os.environ.get("DOCKER_HOST"):
             config["nodes"][0]["extraMounts"][0]["hostPath"] = engine.removeprefix("unix://")
+        if log := wanted_log():
+            audit_kind(config, log)
         image = [f"--image={image}"] if (image := os.environ.get("KIND_NODE_IMAGE")) else []
         (path := self.kubeconfig.with_name("cluster.yaml")).write_text(yaml.safe_dump(config))
         return [f"--name={self.name}", f"--kubeconfig={self.kubeconfig}", f"--config={path}", *image]

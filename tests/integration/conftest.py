@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.harness.audit import audited, wanted_log
 from tests.harness.cluster import connect_to
 from tests.harness.kubelets import Kubelets
 from tests.harness.operator import Operator
@@ -28,7 +29,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="module")
 def plane(request):
-    with ControlPlane(getattr(request.module, "COMPONENTS", Components())) as running:
+    with ControlPlane(audited(getattr(request.module, "COMPONENTS", Components()), wanted_log())) as running:
         yield running
 
 

@@ -14,9 +14,12 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
-  - apiGroups: [custom.metrics.k8s.io, external.metrics.k8s.io]
+  - apiGroups: [custom.metrics.k8s.io]
     resources: ["*"]
-    verbs: [get, list]
+    verbs: [get]
+  - apiGroups: [external.metrics.k8s.io]
+    resources: ["*"]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

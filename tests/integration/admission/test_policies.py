@@ -25,6 +25,7 @@ from tests.policies import (
     service_manifest,
 )
 from tests.random_pods import random_limits, random_pod
+from tests.reviews import connect_to_webhooks, send_pod_review
 from trimtab.api.limit_policy import LimitPolicy
 from trimtab.model.codec import convert
 from trimtab.sandbox.control_plane import Components
@@ -273,6 +274,14 @@ def test_a_policy_with_an_unusable_selector_hurts_only_itself(cluster, team, ena
     cluster.apply(quota_policy_manifest({"pods": "1"}, name="broken", selects={"not a key": "x"}))
     enact(quota_policy_manifest({"pods": "1"}, selects=team))
     cluster.wait_for_condition("QuotaPolicy", "broken", "Ready", "False", reason="InvalidSpec")
+
+
+@pytest.mark.parametrize("name", ["deleted", "..%2F..%2F..%2Fno-right-to-this%2Fv1%2Fthings"])
+def test_a_review_for_a_policy_that_does_not_exist_is_allowed(operator, name):
+    for hook in ("limit-policy", "quota-policy"):
+        connection = connect_to_webhooks(operator)
+        send_pod_review(connection, f"/{hook}/{name}", "default")
+        assert json.load(connection.getresponse())["response"]["allowed"]
 
 
 def test_a_review_of_megabytes_and_an_absurd_amount_are_answered(cluster, team, enact):

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.builders import NOON, pod_manifest, stamp
+from tests.harness.operator import install
 from tests.harness.waiting import eventually
 from tests.node_groups import node_group_manifest
 from trimtab.api.node_group import NodeGroup
@@ -29,8 +30,8 @@ COMPONENTS = Components(scheduler=False, controllers=())
 
 
 @asynccontextmanager
-async def running(cluster, *watched, leading=lambda: True):
-    async with connect(str(cluster.kubeconfig)) as api:
+async def running(cluster, *watched, leading=lambda: True, kubeconfig=None):
+    async with connect(str(kubeconfig or cluster.kubeconfig)) as api:
         runtime = Runtime(Settings(), api, leading)
         runtime.watch(Pod, *watched)
         try:
@@ -107,14 +108,18 @@ def test_an_item_that_does_not_decode_is_left_out_and_the_rest_of_its_list_arriv
     asyncio.run(scenario())
 
 
-def test_a_notice_that_repeats_is_one_event(namespace):
+def test_a_notice_that_repeats_is_one_event(namespace, monkeypatch):
+    monkeypatch.setattr("trimtab.cluster.events._RECOUNT_SECONDS", 0)
+
     async def scenario():
         namespace.create(pod_manifest("noisy"))
-        async with running(namespace) as runtime:
+        async with running(namespace, kubeconfig=install(namespace)) as runtime:
             about = runtime.picture.get(Pod, namespace.namespace, "noisy")
             for code in ("Again", "Again", "Again", "Once"):
                 runtime.notify(Notice(about, Reason(code, "why"), warning=True))
             events = await soon(lambda: namespace.events("Pod", "noisy"), lambda found: len(found) == 2)
+            runtime.notify(Notice(about, Reason("Again", "why"), warning=True))
+            await soon(lambda: [each["count"] for each in namespace.events("Pod", "noisy", "Again")], [4])
         assert sorted((each["reason"], each["count"], each["type"]) for each in events) == [
             ("Again", 3, "Warning"),
             ("Once", 1, "Warning"),

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.manual import commands
@@ -22,13 +23,15 @@ class Reader:
         self._commands = [command for command in commands(page) if command.place is place]
         self._typed = []
         path = os.pathsep.join(map(str, (*programs, Path(sys.executable).parent, os.environ["PATH"])))
-        own = {name: str(folder / ".state") for name in ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME")}
+        self._scratch = tempfile.TemporaryDirectory(prefix="trimtab-reader-")
+        own = dict.fromkeys(("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME"), self._scratch.name)
         self.env = os.environ | own | {"PATH": path, "KUBECONFIG": str(kubeconfig)} | variables
 
     def __enter__(self):
         return self
 
     def __exit__(self, failure, *_):
+        self._scratch.cleanup()
         untyped = [command.text for command in self._commands if command not in self._typed]
         assert failure or not untyped, f"{self.page} has commands that its test does not type: {untyped}"
 
@@ -43,7 +46,7 @@ class Reader:
     def start(self, start, *, instead=None):
         """For a command that does not end by itself."""
         line = f"cd '{self.folder}' && exec {_adapted(self.take(start).text, instead)}"
-        return Process(start, [*_SHELL, line], self.folder / f"output-{len(self._typed)}", self.env)
+        return Process(start, [*_SHELL, line], Path(self._scratch.name) / f"output-{len(self._typed)}", self.env)
 
     def run(self, line, *, exits=0):
         """Any line, such as one that sets the scene."""

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
@@ -12,14 +11,17 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from trimtab.cli.output import printable
+from trimtab.cli.output import counted, note
 from trimtab.files.documents import Document, read_documents
 from trimtab.files.manifests import Entry, read_entries
 from trimtab.model.failures import BadInput, CannotRun
 from trimtab.model.meta import Object
+from trimtab.settings.admission import NAMESPACE_PATTERN
 from trimtab.state.picture import Picture
 
 Types: TypeAlias = Collection[type[Object]]
+
+_LONGEST_NAMESPACE = 63
 
 FilenameFlag = Annotated[
     list[str] | None,
@@ -49,10 +51,7 @@ class Inputs:
         return Picture(self.live + self.objects)
 
     def announce_unused(self) -> None:
-        unused = Counter(entry.kind for entry in self.entries if entry.obj is None)
-        if unused:
-            counts = ", ".join(f"{count} {kind}" for kind, count in sorted(unused.items()))
-            print(f"trimtab: not used: {printable(counts)}", file=sys.stderr)
+        announce_unused(Counter(entry.kind for entry in self.entries if entry.obj is None))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +70,7 @@ class Sources:
         """
         if not self.filename and not self.live:
             raise BadInput("nothing to read: give manifests with -f, or --live for the cluster's objects")
-        if self.namespace and not re.fullmatch(r"[a-z0-9][-a-z0-9]{0,62}", self.namespace):
-            raise BadInput(f"-n: {self.namespace[:70]!r} is not a namespace's name")
+        check_namespace(self.namespace or None)
         documents = self._documents()
         listed = types if live_types is None else live_types
         scope = (only_namespace and self.namespace) or ""
@@ -89,7 +87,7 @@ class Sources:
         if files and len(empty) == len(files):
             raise BadInput(f"{', '.join(empty)}: no objects found")
         for name in empty:  # Often an export that failed.
-            print(printable(f"trimtab: warning: {name} has no objects"), file=sys.stderr)
+            note(f"warning: {name} has no objects")
         return [document for _, documents in files for document in documents]
 
     async def _list(self, types: Types, namespace: str) -> tuple[list[Object], str]:
@@ -104,6 +102,16 @@ class Sources:
                     if not error.not_found:  # A kind whose CRD is not installed has no objects.
                         raise CannotRun(f"cannot list {of_type.KIND.plural}: {error}") from None
             return objects, api.credentials.namespace
+
+
+def check_namespace(name: str | None, flag: str = "-n") -> None:
+    if name is not None and not (len(name) <= _LONGEST_NAMESPACE and re.fullmatch(NAMESPACE_PATTERN, name)):
+        raise BadInput(f"{flag}: {name[:70]!r} is not a namespace's name")
+
+
+def announce_unused(kinds: Counter[str]) -> None:
+    if kinds:
+        note(f"not used: {counted(kinds)}")
 
 
 def with_sources(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,7 +1,6 @@
 """Reading a cluster for `status` and `explain`. What the user may not list is noted, and is no reason to give up."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -12,9 +11,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from trimtab.api.references import NAME_PATTERN
 from trimtab.api.resource import Resource
 from trimtab.api.validation import Invalid, read_stored
+from trimtab.cli.inputs import check_namespace
 from trimtab.cluster import lease
 from trimtab.cluster.api import TIMEOUT_SECONDS, Api, ApiError, connect
 from trimtab.cluster.discovery import Discovery
@@ -123,9 +122,8 @@ async def looking(
     kubeconfig: str | None, context: str | None, namespace: str | None, operator_namespace: str
 ) -> AsyncIterator[Look]:
     """Raises `CannotRun`, and `BadInput` for a namespace that does not exist."""
-    for name in filter(None, (namespace, operator_namespace)):
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise BadInput(f"{name!r} is not the name of a namespace")
+    check_namespace(namespace or None)
+    check_namespace(operator_namespace, "--operator-namespace")
     try:
         async with connect(kubeconfig, context) as api:
             view = View(await _server_time(api), operator_namespace=operator_namespace)

@@ -1,6 +1,7 @@
 """The `trimtab` command."""
 
 import importlib
+import os
 import pkgutil
 import sys
 from importlib.metadata import version
@@ -35,8 +36,9 @@ def main() -> None:
     # Only the command that was asked for is imported: `trimtab check` should not wait for Kopf or numpy.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
         app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115 - A service may be started with none.
     try:
         app(prog_name="trimtab")
-    except (BadInput, CannotRun) as failure:
+    except (BadInput, CannotRun, OSError) as failure:  # The last is such as a full disk under standard output.
         print(f"trimtab: {failure}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(failure, BadInput) else CANNOT_RUN)

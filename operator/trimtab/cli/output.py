@@ -1,5 +1,7 @@
 """How commands print: a table for people, or JSON for programs."""
 
+import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
@@ -25,6 +27,15 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("   ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def note(text: str) -> None:
+    """On standard error, so that standard output can be piped."""
+    print(f"trimtab: {printable(text)}", file=sys.stderr)
+
+
+def counted(kinds: Counter[str]) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
 
 
 def printable(text: str) -> str:

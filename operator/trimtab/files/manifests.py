@@ -11,6 +11,8 @@ from trimtab.api.validation import Invalid, read_manifest
 from trimtab.files.documents import Document
 from trimtab.model.failures import BadInput
 from trimtab.model.meta import Object, group_of
+from trimtab.model.pod import Pod
+from trimtab.model.workloads import WORKLOAD_TYPES, CronJob, Job, Workload, pods_wanted, template_of
 
 _FORMER_GROUPS = {"extensions": "apps"}
 _OUR_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
@@ -41,6 +43,28 @@ def read_entries(documents: Iterable[Document], types: Collection[type[Object]],
     """In order. `namespace` is for the objects that state none. Raises `BadInput`."""
     by_kind = {each.KIND.name.lower(): each for each in types}
     return [_entry(document, by_kind, namespace, serial) for serial, document in enumerate(documents)]
+
+
+def refuse_hollow_workload(entry: Entry) -> None:
+    """Raises `BadInput` for a pod or a workload with no container, or with a negative count."""
+    obj = entry.obj
+    if isinstance(obj, Pod) and not obj.spec.containers:
+        raise entry.bad("spec.containers", "is missing")
+    if isinstance(obj, WORKLOAD_TYPES):
+        if not template_of(obj).spec.containers:
+            raise entry.bad(f"{pod_spec_field(obj)}.containers", "is missing")
+        if pods_wanted(obj) < 0:
+            raise entry.bad(count_field(obj), "must not be negative")
+
+
+def pod_spec_field(workload: Workload) -> str:
+    return "spec.jobTemplate.spec.template.spec" if isinstance(workload, CronJob) else "spec.template.spec"
+
+
+def count_field(workload: Workload) -> str:
+    if isinstance(workload, CronJob):
+        return "spec.jobTemplate.spec.parallelism"
+    return "spec.parallelism" if isinstance(workload, Job) else "spec.replicas"
 
 
 def _entry(document: Document, by_kind: dict[str, type[Object]], namespace: str, serial: int) -> Entry:

@@ -22,4 +22,4 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def yaml_text(documents: Iterable[object]) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=120)
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=120, allow_unicode=True)

@@ -50,9 +50,7 @@ def yaml_documents(text: str) -> Iterator[object]:
             else:
                 builder.take(event)
     except yaml.MarkedYAMLError as error:
-        at_a_tab = error.problem_mark and text.startswith("\t", error.problem_mark.index)
-        context = "; indent with spaces, not tabs" if at_a_tab else f" ({error.context})" if error.context else ""
-        raise Unreadable(f"{_place(error.problem_mark)}: {error.problem}{context}") from None
+        raise Unreadable(f"{_place(error.problem_mark)}: {error.problem}{_clue(text, error.problem_mark)}") from None
     except yaml.YAMLError as error:
         raise Unreadable(str(error).partition("\n")[0]) from None
     except Unreadable as error:
@@ -143,3 +141,10 @@ def _plain(text: str) -> object:
 
 def _place(mark: Any) -> str:
     return f"line {mark.line + 1}, column {mark.column + 1}"
+
+
+def _clue(text: str, mark: Any) -> str:
+    """The cause is often on the line before, and invisible in an editor, as a no-break space is."""
+    if text.startswith("\t", mark.index):
+        return "; indent with spaces, not tabs"
+    return f", near {text[max(0, mark.index - 40) : mark.index + 10]!r}"

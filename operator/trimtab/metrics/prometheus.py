@@ -87,6 +87,8 @@ class Prometheus:
             raise PrometheusFailed(f"Prometheus did not answer within {seconds:g}s") from None
         except requests.exceptions.SSLError:
             raise PrometheusFailed("TLS with Prometheus failed; check --prometheus-ca-file and the URL") from None
+        except requests.exceptions.InvalidURL:
+            raise PrometheusFailed("--prometheus-url is not a valid URL") from None
         except (requests.ConnectionError, urllib3.exceptions.HTTPError):
             raise PrometheusFailed("cannot reach Prometheus; check that it is up, and --prometheus-url") from None
         except (ValueError, LookupError, TypeError, msgspec.ValidationError, PrometheusApiClientException):

@@ -39,6 +39,14 @@ def test_the_summary_the_timeline_and_the_page_tell_the_same_story(inputs, tmp_p
     assert [source[:15] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:image/svg+"]
 
 
+@pytest.mark.parametrize(
+    ("flag", "name"), [("--load", "loop"), ("--timeline", "x" * 300 + "/out.csv")], ids=["loop", "long"]
+)
+def test_a_path_that_leads_nowhere_is_bad_input(inputs, tmp_path, flag, name):
+    (tmp_path / "loop").symlink_to("loop")
+    assert name in trimtab(*inputs, flag, tmp_path / name, exits=[2]).stderr
+
+
 def test_an_output_may_not_overwrite_the_load(inputs, tmp_path):
     before = (tmp_path / "load.csv").read_text()
     assert "also reads" in trimtab(*inputs, f"--timeline={tmp_path / 'load.csv'}", exits=[2]).stderr

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from itertools import filterfalse
@@ -14,29 +13,28 @@ from trimtab.api.limit_policy import LimitType
 from trimtab.api.quota_policy import QuotaPolicy, Scope
 from trimtab.api.validation import Invalid, read_manifest
 from trimtab.api.vertical_scaler import VerticalScaler
-from trimtab.cli.inputs import Inputs, Sources, with_sources
-from trimtab.cli.output import REFUSED, OutputFlag, print_json, print_table, printable
+from trimtab.cli.inputs import Inputs, Sources, announce_unused, with_sources
+from trimtab.cli.output import REFUSED, OutputFlag, note, print_json, print_table, printable
 from trimtab.decide.admission import ADMISSION_TYPES
 from trimtab.decide.admission.charges import is_quota_key
 from trimtab.decide.admission.coverage import Policy, covers
 from trimtab.decide.admission.quotas import Quota
 from trimtab.decide.manifest_check import JUDGED_TYPES, Finding, Rehearsal
 from trimtab.decide.scaler_bounds import SCALER_TYPES, Bound
-from trimtab.files.manifests import Entry
+from trimtab.files.manifests import Entry, refuse_hollow_workload
 from trimtab.migration.scalers import scaler_for
 from trimtab.model.codec import decode
 from trimtab.model.failures import BadInput, CannotRun
 from trimtab.model.limit_range import LimitRange
 from trimtab.model.meta import Kind, Object
 from trimtab.model.node import Node
-from trimtab.model.pod import Pod
 from trimtab.model.qos import qos_class
 from trimtab.model.quantity import Resources
 from trimtab.model.reasons import plural
 from trimtab.model.resource_quota import ResourceQuota
 from trimtab.model.totals import held_limits, held_requests
 from trimtab.model.vpa import VerticalPodAutoscaler
-from trimtab.model.workloads import WORKLOAD_TYPES, CronJob, Job, Replicated, pods_wanted, template_of
+from trimtab.model.workloads import WORKLOAD_TYPES, Replicated
 
 _TYPES: tuple[type[Object], ...] = (*ADMISSION_TYPES, *JUDGED_TYPES, *SCALER_TYPES, VerticalPodAutoscaler, Node)
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -53,7 +51,7 @@ def command(sources: Sources, at: AtFlag = None, output: OutputFlag = "table") -
         raise BadInput("nothing to check: give manifests with -f; --live adds the cluster's limits, quotas and usage")
     inputs = sources.read(_TYPES)
     for entry in inputs.entries:
-        _refuse_absurdities(entry)
+        refuse_hollow_workload(entry)
         _refuse_idle_rules(entry)
     _announce_idle_policies(inputs)
     results = list(_rehearse(sources, inputs, at))
@@ -63,19 +61,6 @@ def command(sources: Sources, at: AtFlag = None, output: OutputFlag = "table") -
         _print_report(results)
     if not all(finding.verdict.allowed for _, finding in results):
         raise typer.Exit(REFUSED)
-
-
-def _refuse_absurdities(entry: Entry) -> None:
-    obj = entry.obj
-    if isinstance(obj, Pod) and not obj.spec.containers:
-        raise entry.bad("spec.containers", "is missing")
-    if isinstance(obj, WORKLOAD_TYPES):
-        spec = "spec.jobTemplate.spec" if isinstance(obj, CronJob) else "spec"
-        if not template_of(obj).spec.containers:
-            raise entry.bad(f"{spec}.template.spec.containers", "is missing")
-        if pods_wanted(obj) < 0:
-            field = "parallelism" if isinstance(obj, Job | CronJob) else "replicas"
-            raise entry.bad(f"{spec}.{field}", "must not be negative")
 
 
 def _refuse_idle_rules(entry: Entry) -> None:
@@ -114,9 +99,7 @@ def _rehearse(sources: Sources, inputs: Inputs, at: Bound | None) -> Iterator[tu
             yield entry, rehearsal.admit_counted(kind, key, exists=kind.path(*key) in existing)
         elif obj is None:
             unused[entry.kind] += 1
-    if unused:
-        counts = ", ".join(f"{count} {kind}" for kind, count in sorted(unused.items()))
-        print(f"trimtab: not used: {printable(counts)}", file=sys.stderr)
+    announce_unused(unused)
 
 
 def _converted_vpas(inputs: Inputs) -> Iterator[VerticalScaler]:
@@ -134,10 +117,9 @@ def _announce_idle_policies(inputs: Inputs) -> None:
     namespaces = {obj.namespace for obj in inputs.objects if isinstance(obj, JUDGED_TYPES)}
     for policy in inputs.objects:
         if isinstance(policy, Policy) and namespaces and not any(covers(picture, policy, each) for each in namespaces):
-            print(
-                f"trimtab: {policy.KIND.name} {policy.name} covers none of the namespaces checked; "
-                "for their labels, add the Namespace objects or --live",
-                file=sys.stderr,
+            note(
+                f"{policy.KIND.name} {policy.name} covers none of the namespaces checked; "
+                "for their labels, add the Namespace objects or --live"
             )
 
 

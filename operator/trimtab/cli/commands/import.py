@@ -1,12 +1,12 @@
 """`trimtab import`."""  # noqa: N999 - A command takes the name of its module.
 
-import sys
 from collections import Counter
 
 import typer
 
 from trimtab.cli.inputs import Sources, with_sources
-from trimtab.cli.output import REFUSED, printable
+from trimtab.cli.output import REFUSED, counted, note
+from trimtab.explain.lines import full_title
 from trimtab.files.manifests import Entry
 from trimtab.files.yaml_text import yaml_text
 from trimtab.migration.takeover import NATIVE_TYPES, Original, Takeover, take_over
@@ -39,15 +39,10 @@ def _original(entry: Entry, obj: Object, sources: Sources) -> Original:
 
 def _report(takeover: Takeover) -> None:
     lines = [
-        *(f"left out {_title(native)}: {why.message}" for native, why in takeover.left_out),
-        *(f"left out {_title(native)}: {invalid}" for native, invalid in takeover.invalid),
-        *(f"note on {_title(native)}: {caution.message}" for native, caution in takeover.cautions),
+        *(f"left out {full_title(native)}: {why.message}" for native, why in takeover.left_out),
+        *(f"left out {full_title(native)}: {invalid}" for native, invalid in takeover.invalid),
+        *(f"note on {full_title(native)}: {caution.message}" for native, caution in takeover.cautions),
     ]
-    printed = Counter(each["kind"] for each in takeover.manifests)
-    counts = ", ".join(f"{count} {kind}" for kind, count in sorted(printed.items()))
+    counts = counted(Counter(each["kind"] for each in takeover.manifests))
     for line in (*lines, f"printed {counts}" if counts else "found no HPA or VPA to convert"):
-        print(printable(f"trimtab: {line}"), file=sys.stderr)
-
-
-def _title(native: Object) -> str:
-    return f"{native.KIND.name} {native.full_name}"
+        note(line)

@@ -1,6 +1,5 @@
 """`trimtab plan`."""
 
-import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -13,19 +12,19 @@ import typer
 from trimtab.api.node_group import NodeGroup
 from trimtab.api.vertical_scaler import VerticalScaler
 from trimtab.cli.inputs import Inputs, Sources, with_sources
-from trimtab.cli.output import REFUSED, OutputFlag, print_json, print_table, printable
+from trimtab.cli.output import REFUSED, OutputFlag, note, print_json, print_table
 from trimtab.decide.admission.defaults import admitted_pod, with_defaults
 from trimtab.decide.admission.validity import invalid_resources
 from trimtab.decide.nodes.planning.expansion import pods_to_run
 from trimtab.decide.nodes.preview import Caps, preview
 from trimtab.decide.nodes.scale_up import ScaleUp
 from trimtab.decide.replacement import WATCHED_TYPES
-from trimtab.files.manifests import Entry
+from trimtab.files.manifests import Entry, count_field, pod_spec_field, refuse_hollow_workload
 from trimtab.model.meta import Key, Object
 from trimtab.model.node import Node
 from trimtab.model.pod import Pod
 from trimtab.model.reasons import Reason, plural
-from trimtab.model.workloads import WORKLOAD_TYPES, CronJob, Job, pods_wanted
+from trimtab.model.workloads import WORKLOAD_TYPES
 from trimtab.state.picture import Picture
 
 MOST_PODS = 150_000
@@ -51,9 +50,9 @@ def command(
     caps = Caps(most_nodes, max_price_per_hour if max_price_per_hour > 0 else inf)
     result = preview(inputs.live, inputs.objects, caps, time.time())
     for pods, message in _summarized(result.caveats):
-        print(printable(f"trimtab: {pods}: {message}"), file=sys.stderr)
+        note(f"{pods}: {message}")
     for group, shortfall in result.plan.unmet_headroom.items():
-        print(f"trimtab: NodeGroup {group} {shortfall.message}", file=sys.stderr)
+        note(f"NodeGroup {group} {shortfall.message}")
     if output == "json":
         print_json(_as_json(result.plan))
     else:
@@ -65,30 +64,25 @@ def command(
 def _refuse_absurdities(inputs: Inputs, picture: Picture) -> None:
     pods = 0
     for entry in inputs.entries:
+        refuse_hollow_workload(entry)
         obj = entry.obj
         if isinstance(obj, Pod):
             _check_spec(entry, "spec", with_defaults(picture, obj))
         elif isinstance(obj, WORKLOAD_TYPES):
-            spec = "spec.jobTemplate.spec" if isinstance(obj, CronJob) else "spec"
-            count_field = f"{spec}.parallelism" if isinstance(obj, Job | CronJob) else f"{spec}.replicas"
-            _check_spec(entry, f"{spec}.template.spec", admitted_pod(picture, obj))
-            if pods_wanted(obj) < 0:
-                raise entry.bad(count_field, "must not be negative")
+            _check_spec(entry, pod_spec_field(obj), admitted_pod(picture, obj))
             if (pods := pods + pods_to_run(picture, obj)) > MOST_PODS:
-                raise entry.bad(count_field, f"makes {pods:,} pods, and a plan takes {MOST_PODS:,} at most")
+                raise entry.bad(count_field(obj), f"makes {pods:,} pods, and a plan takes {MOST_PODS:,} at most")
 
 
 def _check_spec(entry: Entry, field: str, pod: Pod) -> None:
     """What leaves a pod without a size is refused. Whatever else the API server would refuse is only pointed out."""
-    if not pod.spec.containers:
-        raise entry.bad(f"{field}.containers", "is missing")
     for part, containers in (("containers", pod.spec.containers), ("initContainers", pod.spec.init_containers)):
         for index, container in enumerate(containers):
             for name, amount in container.resources.requests.items():
                 if amount < 0:
                     raise entry.bad(f"{field}.{part}[{index}].resources.requests.{name}", "must not be negative")
     for problem in invalid_resources(pod):
-        print(printable(f"trimtab: warning: {entry.bad(field, problem.message)}"), file=sys.stderr)
+        note(f"warning: {entry.bad(field, problem.message)}")
 
 
 def _as_json(plan: ScaleUp) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """`trimtab recommend`."""
 
 import asyncio
-import sys
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ import typer
 
 from trimtab.api.vertical_scaler import SIZED_RESOURCES, Profile, SizedResource
 from trimtab.cli.flags import with_settings
-from trimtab.cli.output import OutputFlag, print_json, print_table, printable
+from trimtab.cli.output import OutputFlag, note, print_json, print_table
 from trimtab.cli.progress import progress_bar
 from trimtab.decide.history.container import DAY, HOUR, MINUTE, ContainerHistory
 from trimtab.decide.history.profiles import Estimate, estimate, floor
@@ -87,7 +86,7 @@ def _note_lookalikes(names: Iterable[str]) -> None:
     first_spelling: dict[str, str] = {}
     for name in names:
         if (other := first_spelling.setdefault(name.casefold().strip(".,;:"), name)) != name:
-            print(f"trimtab: {other!r} and {name!r} are sized apart; spell them alike if they are one", file=sys.stderr)
+            note(f"{other!r} and {name!r} are sized apart; spell them alike if they are one")
 
 
 def _recommend(
@@ -99,7 +98,7 @@ def _recommend(
             history = history_of(samples[name], minutes_each)
             requests = {each: _floored(found, each, profile) for each, found in estimate(history, profile).items()}
             if missing := [each for each in SIZED_RESOURCES if each not in requests]:
-                print(f"trimtab: {printable(name)} has no data on {' or '.join(missing)}", file=sys.stderr)
+                note(f"{name} has no data on {' or '.join(missing)}")
             if requests:
                 rows.append((name, requests, _amount_of_data(history)))
             progress(done, len(samples))

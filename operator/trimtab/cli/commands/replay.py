@@ -1,8 +1,8 @@
 """`trimtab replay`."""
 
-import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
+from os.path import isdir, realpath
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +11,7 @@ import typer
 from trimtab.api.validation import Invalid
 from trimtab.cli.flags import with_settings
 from trimtab.cli.inputs import Inputs, Sources, with_sources
-from trimtab.cli.output import OutputFlag, print_json, print_table, printable
+from trimtab.cli.output import OutputFlag, note, print_json, print_table
 from trimtab.cli.progress import progress_bar
 from trimtab.migration.natives import Hpa, Vpa
 from trimtab.model.codec import manifest
@@ -49,14 +49,14 @@ def command(
     inputs.announce_unused()
     scenario = Scenario.of(inputs.live + inputs.objects, workload, list(_natives(inputs)))
     trace = Trace.read(load)
-    for note in scenario.notes:
-        _warn(note)
+    for remark in scenario.notes:
+        note(remark)
 
     with progress_bar("Replaying") as progress:
         recording = replay(scenario, trace, pod_start, settings, progress)
 
     for complaint in recording.complaints.values():
-        _warn(f"at {Time(complaint.at)}, {complaint}")
+        note(f"at {Time(complaint.at)}, {complaint}")
     if output == "json":
         print_json(recording.summary())
     else:
@@ -82,13 +82,13 @@ def _natives(inputs: Inputs) -> Iterator[Scaler]:
 
 def _check_destinations(destinations: list[Path], inputs: list[Path]) -> None:
     """Before the replay, which may take minutes."""
-    taken = {path.resolve() for path in inputs}
+    taken = set(map(realpath, inputs))
     for path in destinations:
-        if path.is_dir() or not path.parent.is_dir():
+        if isdir(path) or not isdir(path.parent):  # noqa: PTH112 - Path's own raises on a name that is too long.
             raise BadInput(f"cannot write {path}: name a file in a folder that exists")
-        if path.resolve() in taken:
+        if realpath(path) in taken:
             raise BadInput(f"cannot write {path}: this command also reads or writes it as something else")
-        taken.add(path.resolve())
+        taken.add(realpath(path))
 
 
 def _write(path: Path, text: str) -> None:
@@ -96,7 +96,3 @@ def _write(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise CannotRun(f"cannot write {path}: {error.strerror}") from None
-
-
-def _warn(text: str) -> None:
-    print(f"trimtab: {printable(text)}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`trimtab sandbox`."""
 
 import logging
+from os.path import expanduser, realpath
 from pathlib import Path
 from typing import Annotated
 
@@ -25,4 +26,4 @@ def command(
 
     logging.basicConfig(format="%(message)s", handlers=[logging.NullHandler()])
     logging.getLogger("trimtab.sandbox").addHandler(logging.StreamHandler())
-    run(write_kubeconfig.expanduser().resolve(), settings, pod_start)
+    run(Path(realpath(expanduser(write_kubeconfig))), settings, pod_start)  # noqa: PTH111 - Path's own can raise.

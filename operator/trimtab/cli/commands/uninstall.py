@@ -1,18 +1,16 @@
 """`trimtab uninstall`."""
 
 import asyncio
-import re
 import sys
 from typing import Annotated
 
 import typer
 
-from trimtab.cli.inputs import ContextFlag, KubeconfigFlag
+from trimtab.cli.inputs import ContextFlag, KubeconfigFlag, check_namespace
 from trimtab.cli.output import printable
 from trimtab.cluster.api import ApiError, connect
 from trimtab.controllers.uninstall import Removal
-from trimtab.model.failures import BadInput, CannotRun
-from trimtab.settings.admission import NAMESPACE_PATTERN
+from trimtab.model.failures import CannotRun
 from trimtab.settings.core import CoreSettings
 
 
@@ -25,8 +23,7 @@ def command(
     context: ContextFlag = None,
 ) -> None:
     """Remove the webhooks, wake what trimtab put at zero, drain its nodes, then delete the operator and the CRDs."""
-    if not re.fullmatch(NAMESPACE_PATTERN, namespace):
-        raise BadInput(f"--namespace: {namespace!r} is not a namespace's name")
+    check_namespace(namespace)
 
     async def uninstall() -> str:
         async with connect(kubeconfig, context) as api:

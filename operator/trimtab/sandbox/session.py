@@ -7,6 +7,7 @@ import os
 import shlex
 import signal
 import sys
+import sysconfig
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -121,13 +122,16 @@ def _environment(settings: Settings) -> dict[str, str]:
 
 
 def _welcome(plane: ControlPlane, kubeconfig: Path, operator: Process) -> str:
+    path = shlex.quote(f"{plane.programs}:{sysconfig.get_path('scripts')}")  # For kubectl and for trimtab.
     return f"""
 The sandbox is ready. It has no nodes until a Simulated NodeGroup adds them. In another terminal, try:
 
-  export KUBECONFIG={shlex.quote(str(kubeconfig))} PATH="$PATH":{shlex.quote(str(plane.programs))}
+  export KUBECONFIG={shlex.quote(str(kubeconfig))} PATH="$PATH":{path}
   kubectl apply -f {shlex.quote(str(EXAMPLE))}
   kubectl annotate --overwrite deployment web {LOAD_ANNOTATION}=cpu=3,memory=200Mi
   kubectl get hscaler,pods,nodes
+  trimtab status
+  trimtab explain deployment/web
   tail -f {shlex.quote(str(operator.log))}
 
 Pods run no containers: the annotation says what they use. Ctrl-C stops the sandbox and discards the cluster."""

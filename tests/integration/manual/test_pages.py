@@ -36,13 +36,13 @@ def write(reader, name, *manifests):
 
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory):
-    """As the README starts it, after the first two of the steps that it suggests."""
+    """As the README starts it, after the steps that it suggests but the last, which follows the log."""
     folder, kubectl = tmp_path_factory.mktemp("sandbox"), fetch(KUBERNETES) / "kubectl"
     with Reader("README.md", Place.SANDBOX, folder, TRIMTAB_VERTICAL_SECONDS="1") as reader:
         process = reader.start("trimtab sandbox", instead={"/tmp/sandbox.kubeconfig": folder / "kubeconfig"})
         try:
             process.wait_until(lambda: "Ctrl-C" in process.output())
-            reader.run(" && ".join(re.findall(r"^  (.*)", process.output(), re.MULTILINE)[:2]))
+            reader.run(" && ".join(re.findall(r"^  (.*)", process.output(), re.MULTILINE)[:-1]))
             yield Cluster(folder / "kubeconfig", kubectl=kubectl)
         finally:
             process.stop(grace_seconds=30)
@@ -270,3 +270,14 @@ def test_install(reading, cluster):
         (reader.folder / "kustomization.yaml").write_text(example(reader.page, "# kustomization.yaml"))
         reader.type("kubectl apply -k")
         assert image() == "registry.example.com/trimtab:0.1.0"
+
+
+def test_commands(reading, cluster):
+    with reading(cluster) as reader:
+        reader.type("trimtab crds")
+        cluster.apply(node_group_manifest())
+        operator = reader.start("trimtab run")
+        try:
+            cluster.wait_for_condition("NodeGroup", "pool", "Ready")
+        finally:
+            assert operator.stop(grace_seconds=15) == 0

@@ -57,5 +57,5 @@ def test_a_make_target_test_or_benchmark_that_the_manual_names_exists_with_its_f
 
 def test_the_pages_that_need_kind_or_a_package_index_are_those_that_their_tests_read():
     assert pages_with_commands(Place.KIND) == {"README.md", "install.md"}
-    assert pages_with_commands(Place.PACKAGE_INDEX) == {"sandbox.md", "replay.md"}
+    assert pages_with_commands(Place.PACKAGE_INDEX) == {"commands.md", "sandbox.md", "replay.md"}
     assert pages_with_commands(Place.DEMO) == {"sandbox.md"}

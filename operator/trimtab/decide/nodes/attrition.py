@@ -5,7 +5,7 @@ is about to be drained. A lower deletion cost sends a pod to the head of its que
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.api.node_group import DRAINING_TAINT, NodeGroup
@@ -68,7 +68,8 @@ class _Choice:
         """The names of at most `count` pods. The ReplicaSet chooses any others."""
         chosen: set[str] = set()
         while len(chosen) < count:
-            options = [queue[-1] for queue in self._queues.values() if queue and self._may_go(queue[-1])]
+            fullest = {key: max(crowd.values()) for key, crowd in self._crowds.items()}
+            options = [queue[-1] for queue in self._queues.values() if queue and self._may_go(queue[-1], fullest)]
             if not options:
                 break
             node = self._nodes[max(options, key=self._gain).spec.node_name]
@@ -79,12 +80,12 @@ class _Choice:
                 crowd[node.labels.get(key)] -= 1
         return chosen
 
-    def _may_go(self, pod: Pod) -> bool:
+    def _may_go(self, pod: Pod, fullest: Mapping[str, int]) -> bool:
         """An evicted pod comes back where its rules want it. This one does not, so the rest must stay spread."""
         node = self._nodes[pod.spec.node_name]
         if self._staying > 1 and len(self._hosted) == 2 and self._hosted[node.name] == 1:
             return False
-        return all(crowd[node.labels.get(key)] == max(crowd.values()) for key, crowd in self._crowds.items())
+        return all(crowd[node.labels.get(key)] == fullest[key] for key, crowd in self._crowds.items())
 
     def _gain(self, pod: Pod) -> tuple[bool, float, int]:
         """After the doomed, the node that frees most money for each pod that must leave it."""

@@ -8,8 +8,10 @@ import pytest
 
 from tests.harness.kind import ROOT, run
 from tests.harness.kubelets import set_load
+from tests.harness.reader import Reader
 from tests.harness.sandbox import Sandbox
 from tests.harness.waiting import eventually
+from tests.manual import Place
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +63,14 @@ def test_replay_works_without_the_report_extra_and_names_it_when_it_is_needed(tr
     refused = subprocess.run([*command, "--report=replay.html"], capture_output=True, text=True)
     assert refused.returncode == 3
     assert "pip install '.[report]'" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("page", "modules"),
+    [("replay.md", "matplotlib"), ("sandbox.md", "rattler"), ("commands.md", "matplotlib, rattler")],
+)
+def test_a_pages_pip_command_brings_the_extras_that_it_needs(environment, page, modules):
+    run(environment / "pip", "uninstall", "--yes", "matplotlib", "py-rattler")
+    with Reader(page, Place.PACKAGE_INDEX, ROOT, programs=[environment]) as reader:
+        reader.type("pip install")
+    run(environment / "python", "-c", f"import trimtab, {modules}")

@@ -1,6 +1,5 @@
 """Watching an operator from outside: its process, and its own metrics."""
 
-import os
 import time
 import urllib.request
 from contextlib import contextmanager
@@ -41,14 +40,15 @@ class Meter:
     @contextmanager
     def phase(self, name):
         process = self._operator.process
-        began, cpu_before = time.monotonic(), cpu_seconds(process)
+        began, cpu_before, kept_before = time.monotonic(), cpu_seconds(process), self._kept_waiting_seconds()
         yield
         seconds, cpu = time.monotonic() - began, cpu_seconds(process) - cpu_before
         phase = self.phases[name] = Phase(seconds, cpu, self.megabytes("VmHWM"), *self._new_lags())
         print(
             f"  {name:<10} {seconds:5.1f} s, {cpu:5.1f} CPU s, {phase.cores:.2f} cores, "
             f"{self.megabytes():.0f} MB (peak {phase.peak_megabytes:.0f}), "
-            f"lag up to {phase.longest_lag_seconds:g} s ({phase.stalls} stalls), machine load {os.getloadavg()[0]:.1f}",
+            f"lag up to {phase.longest_lag_seconds:g} s ({phase.stalls} stalls), "
+            f"{self._kept_waiting_seconds() - kept_before:.1f} s waiting for a core",
             flush=True,
         )
 
@@ -59,6 +59,10 @@ class Meter:
     def total(self, name, **labels):
         """The sum of a metric's series that have these labels."""
         return sum(each.value for each in self._samples(name) if labels.items() <= each.labels.items())
+
+    def _kept_waiting_seconds(self):
+        """How long the event loop's thread could have run and had no core. On a busy machine, that makes stalls."""
+        return int(Path(f"/proc/{self._operator.process.pid}/schedstat").read_text().split()[1]) / 1e9
 
     def _new_lags(self):
         totals = {

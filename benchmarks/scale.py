@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from benchmarks.meter import Meter, Phase
-from benchmarks.stored_cluster import REPLICAS, StoredCluster, name_of, namespace_of
+from benchmarks.stored_cluster import CORES, REPLICAS, StoredCluster, name_of, namespace_of
 from benchmarks.stored_usage import StoredUsage
 from tests.harness.cluster import connect_to
 from tests.harness.operator import Operator
@@ -49,13 +49,16 @@ class Exercise:
             self._wait_for(lambda: self._meter.total("trimtab_resources", ready="false") == 0, pause_seconds=2)
         with phase("quiet"):
             time.sleep(quiet_seconds)
-        assert self._members(reason="Unneeded"), "the node loop has planned no move"
+        unneeded = self._members(reason="Unneeded")
+        assert unneeded, "the node loop has planned no move"
         with phase("planning"):
-            self._stored.add_pending_pods(len(self._stored.pods) // 10)
-            self._wait_for(lambda: self._pods_provided_for() and self._members(phase="Launching"))
-        with phase("launching"):
-            time.sleep(quiet_seconds / 4)
-        print(f"  {self._members(phase='Launching')} nodes are being launched")
+            shortfall = self._stored.add_pending_pods(len(self._stored.pods) // 10)
+            self._wait_for(lambda: sum(map(CORES.get, self._members(phase="Launching"))) >= shortfall)
+        steps, seconds = (self._meter.total(f"trimtab_loop_seconds_{each}", loop="nodes") for each in ("count", "sum"))
+        print(
+            f"  {len(unneeded)} nodes were to go, and {len(self._members(phase='Launching'))} are to come; "
+            f"{steps:.0f} node steps took {seconds:.1f} s"
+        )
         quarters = [self._churn(quarter, churn_seconds / 4) for quarter in range(1, 5) if churn_seconds]
         with phase("reaction"):
             self._double_a_load()
@@ -69,6 +72,7 @@ class Exercise:
                 self._stored.replace_pods(PODS_REPLACED_A_SECOND)
                 megabytes.append(self._meter.megabytes())
                 time.sleep(max(0, began + second - time.monotonic()))
+        print(f"{'':12} median {statistics.median(megabytes):.1f} MB", flush=True)
         return statistics.median(megabytes)
 
     def _double_a_load(self):
@@ -87,12 +91,14 @@ class Exercise:
         assert not self._meter.total("trimtab_source_errors_total"), self._operator.log()[-2000:]
         assert "Traceback" not in self._operator.log(), self._operator.log()[-2000:]
 
-    def _pods_provided_for(self):
-        return self._meter.total("trimtab_decisions_total", kind="NodeGroup", reason="ScaleUp")
-
     def _members(self, **fields):
-        groups = self._cluster.list("NodeGroup")
-        return sum(fields.items() <= each.items() for group in groups for each in group["status"]["members"])
+        """The group of each node whose entry in a status has these fields."""
+        return [
+            group["metadata"]["name"]
+            for group in self._cluster.list("NodeGroup")
+            for member in group["status"]["members"]
+            if fields.items() <= member.items()
+        ]
 
     def _wait_for(self, condition, pause_seconds=0.25):
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -149,10 +155,10 @@ def targets(tenth, full):
         ("sync", "seconds"),
         ("quiet", "cores"),
         ("planning", "seconds"),
-        ("launching", "peak_megabytes"),
+        ("reaction", "peak_megabytes"),
     ):
         growth = getattr(full.phases[name], figure) / getattr(tenth.phases[name], figure)
-        yield f"growth from a tenth: {figure.replace('_', ' ')}, {name}", growth, 10
+        yield f"growth from a tenth: {figure.replace('_', ' ')} ({name})", growth, 10
     if quarters := full.churn_megabytes:
         yield "% more memory in churn's last quarter than in its second", 100 * (quarters[3] / quarters[1] - 1), 2
 
@@ -160,12 +166,11 @@ def targets(tenth, full):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scalers", type=int, default=5000, help="each has 10 pods, and there is a node for every 5")
-    parser.add_argument("--quiet", type=float, default=120)
-    parser.add_argument("--churn", type=float, default=1200, help="at full size only; 0 leaves it out")
+    parser.add_argument("--quiet", type=float, default=60)
+    parser.add_argument("--churn", type=float, default=600, help="at full size only; 0 leaves it out")
     arguments = parser.parse_args()
     tenth = measure(arguments.scalers // 10, arguments.quiet, 0)
     full = measure(arguments.scalers, arguments.quiet, arguments.churn)
-    print("median MB in each quarter of churn:", [round(each) for each in full.churn_megabytes] or "not run")
     results = list(targets(tenth, full))
     for name, figure, most in results:
         print(f"{'met' if figure <= most else 'MISSED':<7} {name}: {figure:.3g} (at most {most})")

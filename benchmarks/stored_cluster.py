@@ -5,22 +5,27 @@ Through the API server, 50,000 running pods take 100,000 requests. It reads JSON
 
 import itertools
 import random
+import ssl
 import time
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPSConnection
+from urllib.parse import urlsplit
 
 import msgspec
-import requests
 
 from benchmarks import stored_objects
 from benchmarks.stored_objects import stored
 from tests.builders import HOUR
 from tests.horizontal_scalers import cpu, scaler_manifest
 from tests.node_groups import node_group_manifest
+from trimtab.model.quantity import Resources
 
 REPLICAS = 10
 PODS_PER_NODE = 50
 WORKLOADS_PER_NAMESPACE = 50
+CORES = {"usual": 16, "roomy": 32}
 
-_CORES = {"usual": 16, "roomy": 32}
 _STARTING_SECONDS = 15
 _OPERATIONS_PER_TRANSACTION = 64
 _PREFIXES = {
@@ -41,12 +46,13 @@ class StoredCluster:
         """By namespace and name, the workload and the node of each running pod, the next to be replaced first."""
 
     def fill(self):
-        self._put(self._nodes())
-        self._put(each for index in range(self.workloads) for each in self._workload(index))
+        """While no API server runs."""
+        workloads = (each for index in range(self.workloads) for each in self._workload(index))
         chance = random.Random(0)
         places = [(index // REPLICAS, index % self.nodes) for index in range(self.workloads * REPLICAS)]
         chance.shuffle(places)
-        self._put(self._running_pod(*place, self._born + chance.uniform(0, 9 * HOUR)) for place in places)
+        pods = (self._running_pod(*place, self._born + chance.uniform(0, 9 * HOUR)) for place in places)
+        self._put(itertools.chain(self._nodes(), workloads, pods), _OPERATIONS_PER_TRANSACTION)
 
     def replace_pods(self, count):
         old = list(itertools.islice(self.pods, count))
@@ -54,18 +60,21 @@ class StoredCluster:
         self._transact({"request_delete_range": {"key": _key("Pod", *key)}} for key in old)
 
     def add_pending_pods(self, count):
-        sizes = ({"cpu": f"{500 + index % 20 * 100}m"} for index in range(count))
-        pods = (stored_objects.pending_pod(f"burst-{index}", size) for index, size in enumerate(sizes))
+        """Returns how many more cores they need than the nodes have free."""
+        sizes = [500 + index % 20 * 100 for index in range(count)]
+        pods = (stored_objects.pending_pod(f"burst-{index}", {"cpu": f"{size}m"}) for index, size in enumerate(sizes))
         self._put(stored(pod, namespace_of(0), time.time()) for pod in pods)
+        requested = sum(sizes) + len(self.pods) * Resources.parse(stored_objects.REQUESTS).cpu
+        return requested / 1000 - sum(CORES[_group_of(index)] for index in range(self.nodes))
 
     def _nodes(self):
         provider = {"type": "Simulated", "simulated": {"bootSeconds": 3600}}
-        for name, cores in _CORES.items():
+        for name, cores in CORES.items():
             group = node_group_manifest(name, cpu=cores, memory="128Gi", maxNodes=5000, provider=provider)
             yield stored(group, "", self._born)
         for index in range(self.nodes):
-            group = "usual" if index % 10 else "roomy"
-            yield stored(stored_objects.node(f"node-{index}", group, _CORES[group], self._born), "", self._born)
+            group = _group_of(index)
+            yield stored(stored_objects.node(f"node-{index}", group, CORES[group], self._born), "", self._born)
 
     def _workload(self, index):
         name, namespace = name_of(index), namespace_of(index)
@@ -80,21 +89,24 @@ class StoredCluster:
         self.pods[namespace_of(workload), pod["metadata"]["name"]] = workload, node
         return stored(pod, namespace_of(workload), started)
 
-    def _put(self, manifests):
+    def _put(self, manifests, at_once=1):
         def operation(manifest):
             key = _key(manifest["kind"], manifest["metadata"].get("namespace"), manifest["metadata"]["name"])
             return {"request_put": {"key": key, "value": msgspec.json.encode(manifest)}}
 
-        self._transact(map(operation, manifests))
+        self._transact(map(operation, manifests), at_once)
 
-    def _transact(self, operations):
-        """msgspec writes bytes as base64, which is how etcd takes keys and values."""
-        certificate, key = str(self._plane.credentials.certificate), str(self._plane.credentials.key)
-        with requests.Session() as session:
-            session.trust_env, session.verify, session.cert = False, certificate, (certificate, key)
-            while batch := list(itertools.islice(operations, _OPERATIONS_PER_TRANSACTION)):
-                body = msgspec.json.encode({"success": batch})
-                session.post(f"{self._plane.etcd_url}/v3/kv/txn", body, timeout=60).raise_for_status()
+    def _transact(self, operations, at_once=1):
+        """Objects written together share a version, and a watch that resumes among them would miss the rest."""
+        credentials = self._plane.credentials
+        tls = ssl.create_default_context(cafile=credentials.certificate)
+        tls.load_cert_chain(credentials.certificate, credentials.key)
+        with closing(HTTPSConnection(urlsplit(self._plane.etcd_url).netloc, context=tls, timeout=60)) as etcd:
+            while batch := list(itertools.islice(operations, at_once)):
+                etcd.request("POST", "/v3/kv/txn", msgspec.json.encode({"success": batch}))  # Bytes become base64.
+                reply = etcd.getresponse()
+                answer = reply.read()
+                assert reply.status == HTTPStatus.OK, answer
 
 
 def name_of(workload):
@@ -103,6 +115,10 @@ def name_of(workload):
 
 def namespace_of(workload):
     return f"team-{workload // WORKLOADS_PER_NAMESPACE}"
+
+
+def _group_of(node):
+    return "usual" if node % 10 else "roomy"
 
 
 def _key(kind, namespace, name):

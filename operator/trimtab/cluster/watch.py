@@ -97,12 +97,18 @@ class Watch(Generic[AnyObject]):
     async def _list(self) -> None:
         objects: dict[Key, AnyObject] = {}
         version, turns = "", Turns()
-        async for page in self._api.pages(self.kind.path(), {}, self._accept("PartialObjectMetadataList")):
-            for item in page.items or ():
-                await turns.wait()
-                if obj := self._decode(item):
-                    objects[obj.key] = self._observer.listing(obj)
-            version = page.metadata.resource_version
+        pages = self._api.pages(self.kind.path(), {}, self._accept("PartialObjectMetadataList"))
+        upcoming = asyncio.ensure_future(anext(pages, None))
+        try:
+            while page := await upcoming:
+                upcoming = asyncio.ensure_future(anext(pages, None))  # The server writes it while we read this one.
+                for item in page.items or ():
+                    await turns.wait()
+                    if obj := self._decode(item):
+                        objects[obj.key] = self._observer.listing(obj)
+                version = page.metadata.resource_version
+        finally:
+            upcoming.cancel()
         self._observer.listed(objects, int(version))
         self._version = version
 

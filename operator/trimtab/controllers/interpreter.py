@@ -1,17 +1,36 @@
-"""Setting up Python for a process that holds a large picture and must always answer soon."""
+"""Setting up Python for a process that holds a large picture and must always answer soon.
 
+Nearly all garbage is freed by reference counts or dies young. A full collection looks for the rest, and stops every
+thread while it walks the whole picture: for up to half a second with 50,000 pods. Python starts one whenever enough
+objects have grown old, as each round of samples does. Here one waits until the heap has really grown, or for a day.
+"""
+
+import asyncio
 import gc
 import sys
+import time
 
-# Samples and plans are many objects that live for seconds. At Python's own pace they would set off a walk over the
-# whole picture several times a minute; at this one it comes every few minutes.
-_COLLECTION_THRESHOLDS = (5_000, 5, 100)
+_YOUNG_OBJECTS, _YOUNG_COLLECTIONS, _NEVER = 5_000, 5, 2**31 - 1
 # While the node step's thread runs, the event loop waits this long after each read or write of a socket.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.001
+
+_SETTLING_SECONDS = 300
+_CHECK_SECONDS = 60
+_LONGEST_REST_SECONDS = 24 * 3600
+_TOLERATED_GROWTH = 1.5
 
 
 def tune_interpreter() -> None:
-    """Call it once everything is imported: what exists by then lives forever, and collections need not walk it."""
-    gc.freeze()
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+    """Call it once everything is imported, and then run `collect_when_grown`."""
+    gc.freeze()  # What the imports built lives forever; collections need not walk it.
+    gc.set_threshold(_YOUNG_OBJECTS, _YOUNG_COLLECTIONS, _NEVER)
     sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+async def collect_when_grown() -> None:
+    await asyncio.sleep(_SETTLING_SECONDS)
+    while True:
+        usual_blocks, due = sys.getallocatedblocks(), time.monotonic() + _LONGEST_REST_SECONDS
+        while sys.getallocatedblocks() < usual_blocks * _TOLERATED_GROWTH and time.monotonic() < due:  # noqa: ASYNC110
+            await asyncio.sleep(_CHECK_SECONDS)
+        gc.collect()

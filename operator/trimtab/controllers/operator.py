@@ -20,7 +20,7 @@ from trimtab.cluster.lease import Election
 from trimtab.controllers import evictions, horizontal, nodes, policies, usage, vertical, webhooks
 from trimtab.controllers.health import serve_health
 from trimtab.controllers.intake import tune_delivery
-from trimtab.controllers.interpreter import tune_interpreter
+from trimtab.controllers.interpreter import collect_when_grown, tune_interpreter
 from trimtab.controllers.preflight import preflight
 from trimtab.controllers.runtime import Runtime
 from trimtab.model.failures import CannotRun
@@ -50,6 +50,7 @@ async def run(settings: Settings, kubeconfig: str | None = None, context: str | 
         _install_loops(runtime)
         _lead_while_kopf_runs(runtime, election)
         tune_interpreter()
+        runtime.spawn("garbage", collect_when_grown)
         log.info("watching %s", api.credentials.server)
         try:
             await kopf.operator(

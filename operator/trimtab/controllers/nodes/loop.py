@@ -18,10 +18,11 @@ from trimtab.controllers.runtime import Runtime
 from trimtab.decide.nodes.actions import Action
 from trimtab.decide.nodes.memory import Memory, after, surveyed
 from trimtab.decide.nodes.report import intent, verdicts
-from trimtab.decide.nodes.step import WATCHED_TYPES, step
+from trimtab.decide.nodes.step import WATCHED_TYPES, Outcome, step
 from trimtab.model.node import Node
 from trimtab.model.pod import Pod
 from trimtab.providers.provider import Provider
+from trimtab.state.picture import Picture
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +105,11 @@ class NodeLoop:
             self._memory = after(self._memory, action, failure, time.time())
 
     async def _step(self) -> None:
-        runtime, began = self._runtime, time.monotonic()
+        runtime = self._runtime
         picture = runtime.picture.snapshot()
-        outcome = await asyncio.to_thread(step, picture, self._memory, runtime.settings.nodes, time.time())
-        self._pace.worked(time.monotonic() - began)
+        picture.usage = {}  # Nodes go by requests, and a long step would keep a whole round of old samples alive.
+        outcome, cpu_seconds = await asyncio.to_thread(self._timed_step, picture)
+        self._pace.worked(cpu_seconds)
         if not runtime.acting or runtime.picture.trusted_since != picture.trusted_since:
             return
         self._memory = outcome.memory
@@ -115,6 +117,10 @@ class NodeLoop:
         for notice in outcome.notices:
             runtime.notify(notice)
         await asyncio.gather(*(self._commit(group, status, outcome.actions) for group, status in outcome.statuses))
+
+    def _timed_step(self, picture: Picture) -> tuple[Outcome, float]:
+        began = time.thread_time()
+        return step(picture, self._memory, self._runtime.settings.nodes, time.time()), time.thread_time() - began
 
     async def _commit(self, group: NodeGroup, status: NodeGroupStatus, actions: list[Action]) -> None:
         own = [action for action in actions if action.group is group]

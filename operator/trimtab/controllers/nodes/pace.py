@@ -39,8 +39,8 @@ class Pace:
         self._timer = min(self._timer, time.monotonic() + seconds)
         self._changed.set()
 
-    def worked(self, seconds: float) -> None:
-        self._step_ended, self._step_seconds = time.monotonic(), seconds
+    def worked(self, cpu_seconds: float) -> None:
+        self._step_ended, self._step_seconds = time.monotonic(), cpu_seconds
 
     async def wait(self) -> None:
         while (seconds := self._due() - time.monotonic()) > 0:

@@ -4,7 +4,8 @@ from contextlib import contextmanager
 
 import yaml
 
-from tests.harness.kind import ROOT, KindCluster, build_image
+from tests.checkout import ROOT
+from tests.harness.kind import KindCluster, build_image
 from tests.harness.kubelets import set_load
 from tests.harness.sandbox import Sandbox
 

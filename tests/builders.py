@@ -12,6 +12,7 @@ from trimtab.model.workloads import Deployment
 
 NOON = 1_780_315_200.0  # Monday 1 June 2026, 12:00 UTC
 MINUTE, HOUR, DAY = 60, 3600, 86400
+MIB, GIB = 2**20, 2**30
 IMAGE = "busybox:1.35"
 
 

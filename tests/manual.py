@@ -8,11 +8,10 @@ import re
 import textwrap
 from dataclasses import dataclass
 from enum import Enum
-from pathlib import Path
 
+from tests.checkout import ROOT
 from trimtab.cli.main import COMMANDS
 
-ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")))}
 
 _BLOCK_OR_HEADING = re.compile(r"^ *```(\w*)\n(.*?)^ *```|^#+ ([^\n]*)", re.DOTALL | re.MULTILINE)

@@ -1,4 +1,4 @@
-from tests.harness.kind import ROOT
+from tests.checkout import ROOT
 from tests.harness.waiting import eventually
 
 EXAMPLES = ROOT / "manifests" / "examples" / "admission"

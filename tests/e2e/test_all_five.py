@@ -1,7 +1,7 @@
 import yaml
 
 from tests import all_five
-from tests.harness.kind import ROOT
+from tests.checkout import ROOT
 from tests.policies import service_manifest
 
 LOAD = ROOT / "manifests" / "examples" / "story" / "load.yaml"

@@ -1,4 +1,5 @@
-from tests.harness.kind import ROOT, all_volumes
+from tests.checkout import ROOT
+from tests.harness.kind import all_volumes
 from tests.harness.waiting import eventually
 
 STORY = ROOT / "manifests" / "examples" / "story"

@@ -2,7 +2,7 @@
 
 from kubernetes.utils import parse_quantity
 
-from tests.harness.kind import ROOT
+from tests.checkout import ROOT
 from tests.harness.waiting import eventually
 
 EXAMPLE = ROOT / "manifests" / "examples" / "vertical"

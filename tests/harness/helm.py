@@ -1,11 +1,11 @@
 """The real Helm, fetched once."""
 
 import subprocess
-from pathlib import Path
 
+from tests.checkout import ROOT
 from trimtab.sandbox.programs import Bundle, fetch
 
-CHART = Path(__file__).parents[2] / "charts" / "trimtab"
+CHART = ROOT / "charts" / "trimtab"
 HELM = Bundle("helm", ("kubernetes-helm>=3.14",))
 
 

@@ -11,14 +11,14 @@ from pathlib import Path
 import yaml
 
 from tests.builders import deployment_manifest
+from tests.checkout import ROOT
 from tests.harness.audit import audit_kind, wanted_log
 from tests.harness.cluster import Cluster
+from tests.harness.operator import NAMESPACE
 from tests.harness.waiting import eventually
 
-ROOT = Path(__file__).parents[2]
 KIND_MANIFESTS = ROOT / "manifests" / "kind"
 IMAGE = "trimtab:0.1.0"
-NAMESPACE = "trimtab-system"
 OPERATOR_PODS = "app.kubernetes.io/name=trimtab"
 
 

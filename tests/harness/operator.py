@@ -3,13 +3,13 @@
 import itertools
 import os
 import sys
-from pathlib import Path
 
 import yaml
 
+from tests.checkout import ROOT
 from trimtab.sandbox.process import LOOPBACK, Process, answers, free_ports
 
-BASE_MANIFESTS = Path(__file__).parents[2] / "manifests" / "base"
+BASE_MANIFESTS = ROOT / "manifests" / "base"
 NAMESPACE = "trimtab-system"
 ACCOUNT = "trimtab"
 
@@ -33,6 +33,10 @@ def account_kubeconfig(cluster, account):
     config = yaml.safe_load(cluster.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": token}
     return yaml.safe_dump(config)
+
+
+def holder(cluster):
+    return cluster.within(NAMESPACE).get("Lease", "trimtab")["spec"].get("holderIdentity")
 
 
 class Operator:

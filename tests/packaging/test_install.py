@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.harness.kind import ROOT, run
+from tests.checkout import ROOT
+from tests.harness.kind import run
 from tests.harness.kubelets import set_load
 from tests.harness.reader import Reader
 from tests.harness.sandbox import Sandbox

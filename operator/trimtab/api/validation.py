@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -12,9 +12,7 @@ from trimtab.api.crds import root_schema
 from trimtab.api.openapi import Schema
 from trimtab.api.resource import Resource
 from trimtab.model.codec import convert
-from trimtab.model.meta import Object
-
-AnyObject = TypeVar("AnyObject", bound=Object)
+from trimtab.model.meta import AnyObject, Object
 
 _NAME_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 

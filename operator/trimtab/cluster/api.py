@@ -15,10 +15,9 @@ import msgspec
 from trimtab.cluster.credentials import Credentials
 from trimtab.cluster.telemetry import API_REQUESTS
 from trimtab.model.codec import decode, encode, manifest
-from trimtab.model.meta import Fields, Object
+from trimtab.model.meta import AnyObject, Fields, Object
 
 T = TypeVar("T")
-AnyObject = TypeVar("AnyObject", bound=Object)
 
 JSON = "application/json"
 TIMEOUT_SECONDS = 30.0

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Generic, TypeVar
+from typing import Generic
 
 import msgspec
 
@@ -15,9 +15,7 @@ from trimtab.cluster.api import JSON, Api, ApiError
 from trimtab.cluster.progress import under_way
 from trimtab.cluster.turns import Turns
 from trimtab.model.codec import decode
-from trimtab.model.meta import Fields, Key, Kind, Object
-
-AnyObject = TypeVar("AnyObject", bound=Object)
+from trimtab.model.meta import AnyObject, Fields, Key, Kind, Object
 
 log = logging.getLogger(__name__)
 

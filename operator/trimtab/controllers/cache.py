@@ -3,15 +3,13 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from trimtab.model.likeness import sharing_parts
-from trimtab.model.meta import Key, Object
+from trimtab.model.meta import AnyObject, Key, Object
 from trimtab.model.pod import Pod
 from trimtab.model.workloads import WORKLOAD_TYPES
 from trimtab.state.picture import Picture
-
-AnyObject = TypeVar("AnyObject", bound=Object)
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import kopf
 
@@ -20,13 +20,11 @@ from trimtab.controllers.cache import Cache
 from trimtab.controllers.intake import Intake
 from trimtab.controllers.tasks import Tasks
 from trimtab.model.codec import decode
-from trimtab.model.meta import Key, Namespace, Object
+from trimtab.model.meta import AnyObject, Key, Namespace, Object
 from trimtab.model.pause import is_paused
 from trimtab.model.reasons import Notice
 from trimtab.settings import Settings
 from trimtab.state.picture import Picture
-
-AnyObject = TypeVar("AnyObject", bound=Object)
 
 log = logging.getLogger(__name__)
 

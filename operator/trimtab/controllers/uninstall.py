@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
 
 from trimtab.api.catalog import RESOURCE_TYPES
 from trimtab.api.conditions import condition_of
@@ -20,7 +19,7 @@ from trimtab.cluster.api import Api, ApiError
 from trimtab.cluster.discovery import Discovery
 from trimtab.model.codec import decode
 from trimtab.model.failures import CannotRun
-from trimtab.model.meta import Fields, Kind, Metadata, Namespace, Object
+from trimtab.model.meta import AnyObject, Fields, Kind, Metadata, Namespace, Object
 from trimtab.model.node import GROUP_LABEL, Node
 from trimtab.model.pause import PAUSE_ANNOTATION, is_paused
 from trimtab.model.pod import Pod
@@ -28,8 +27,6 @@ from trimtab.model.reasons import plural
 from trimtab.model.selectors import LabelSelector
 from trimtab.model.target import target_key
 from trimtab.model.workloads import Deployment, Scale
-
-AnyObject = TypeVar("AnyObject", bound=Object)
 
 _OURS = str(LabelSelector(INSTALL_LABELS))
 _POLL_SECONDS = 0.5

@@ -1,6 +1,6 @@
 """PodDisruptionBudgets."""
 
-from trimtab.model.meta import Fields, Kind, Object, Time
+from trimtab.model.meta import Fields, Kind, Object
 from trimtab.model.selectors import LabelSelector
 
 
@@ -16,7 +16,6 @@ class BudgetStatus(Fields):
     disruptions_allowed: int = 0
     current_healthy: int = 0
     desired_healthy: int = 0
-    disrupted_pods: dict[str, Time] = {}
 
 
 class PodDisruptionBudget(Object):

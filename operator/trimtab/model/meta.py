@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import ClassVar, TypeAlias, dataclass_transform
+from typing import ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 import msgspec
 
 Key: TypeAlias = tuple[str, str]
 """Namespace and name. The namespace of a cluster-scoped object is empty."""
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+"""The API server gives every Namespace this label."""
 
 
 class Time(float):
@@ -133,6 +136,9 @@ class Object(Fields):
 
     def path(self, subresource: str = "") -> str:
         return self.KIND.path(self.namespace, self.name, subresource)
+
+
+AnyObject = TypeVar("AnyObject", bound=Object)
 
 
 class ObservedCondition(Fields):

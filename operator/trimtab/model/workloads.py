@@ -32,7 +32,6 @@ class Strategy(Fields):
 class WorkloadStatus(Fields):
     observed_generation: int = 0
     replicas: int = 0
-    ready_replicas: int = 0
     desired_number_scheduled: int = 0
 
 

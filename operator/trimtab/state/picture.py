@@ -8,16 +8,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
-from trimtab.model.meta import Key, Object
+from trimtab.model.meta import AnyObject, Key, Object
 from trimtab.model.pod import Pod
 from trimtab.model.reasons import Reason
 from trimtab.model.target import Target, TargetKey, target_key
 from trimtab.model.usage import PodUsage
 from trimtab.state.ledger import Ledger
-
-AnyObject = TypeVar("AnyObject", bound=Object)
 
 OwnerKey = tuple[str, str, str]
 """An owner's namespace, kind and name. Manifests have no uids, so owners are found by name."""

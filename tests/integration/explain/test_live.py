@@ -64,6 +64,7 @@ def test_status_shows_what_is_pending_refused_and_blocked_on_one_screen(shop):
     assert "there is no Deployment typo" in rows["HorizontalScaler typo"]
     assert "karpenter.sh/do-not-disrupt" in rows["small"]
     assert len(screen.splitlines()) <= 50
+    assert "3 refused" in trimtab("status", "-n", "default", "-A", kubeconfig=shop.kubeconfig, exits=(1,)).stdout
 
 
 def test_explain_follows_a_pending_pod_and_a_node_that_stays(shop):

@@ -3,11 +3,11 @@
 import json
 import re
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.builders import DAY, deployment_manifest
+from tests.checkout import ROOT
 from tests.harness.cluster import Refused
 from tests.harness.kubelets import set_load
 from tests.harness.waiting import consistently, eventually
@@ -34,7 +34,7 @@ from trimtab.decide.horizontal.demand import StoredDemand
 from trimtab.sandbox.control_plane import Components
 
 COMPONENTS = Components(controller_flags=("--horizontal-pod-autoscaler-sync-period=500ms",))
-EXAMPLES = Path(__file__).parents[3] / "manifests" / "examples" / "horizontal"
+EXAMPLES = ROOT / "manifests" / "examples" / "horizontal"
 SCALER = "HorizontalScaler"
 
 

@@ -9,11 +9,12 @@ import pytest
 import yaml
 
 from tests.builders import MINUTE, deployment_manifest
+from tests.checkout import ROOT
 from tests.harness.cluster import Cluster
 from tests.harness.helm import HELM
 from tests.harness.reader import Reader
 from tests.harness.waiting import eventually
-from tests.manual import ROOT, Place, commands, example, pages_with_commands
+from tests.manual import Place, commands, example, pages_with_commands
 from tests.node_groups import node_group_manifest
 from tests.policies import namespace_manifest, quota_manifest
 from trimtab.sandbox.control_plane import Components

@@ -2,19 +2,19 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.builders import deployment_manifest
+from tests.checkout import ROOT
 from tests.horizontal_scalers import reference
 from tests.natives import hpa_manifest, vpa_manifest
 from trimtab.migration.scalers import scaler_for
 from trimtab.model.workloads import WORKLOAD_TYPES
 from trimtab.sandbox import programs
 
-COMPONENT = Path(__file__).parents[3] / "manifests" / "components" / "name-references"
+COMPONENT = ROOT / "manifests" / "components" / "name-references"
 
 
 def targets_after_prefix(folder, kind, *, component=True, target="web"):

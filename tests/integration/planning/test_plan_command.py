@@ -1,14 +1,12 @@
 import json
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.builders import deployment_manifest
+from tests.checkout import ROOT
 from tests.harness.command import trimtab
 from tests.node_groups import node_group_manifest
-
-ROOT = Path(__file__).parents[3]
 
 
 def plan(*manifests, exits):

@@ -2,18 +2,17 @@
 
 import copy
 import re
-from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.checkout import ROOT
 from tests.harness.cluster import Refused
 from trimtab.api.catalog import RESOURCE_TYPES
 from trimtab.api.validation import Invalid, read_manifest, read_stored
 from trimtab.sandbox.control_plane import Components
 
 COMPONENTS = Components(scheduler=False, controllers=())
-ROOT = Path(__file__).parents[3]
 
 
 def shipped():

@@ -8,7 +8,7 @@ import requests
 
 from tests.builders import deployment_manifest
 from tests.harness.audit import audited, requests_in
-from tests.harness.operator import NAMESPACE
+from tests.harness.operator import NAMESPACE, holder
 from tests.harness.waiting import consistently, eventually
 from tests.horizontal_scalers import scaler_manifest
 from tests.node_groups import node_group_manifest
@@ -61,10 +61,6 @@ def replica(cluster, start_operator):
         return start_operator(f"--pod-name={name}", f"--lease-seconds={lease_seconds}", *flags, **options)
 
     return start
-
-
-def holder(cluster):
-    return cluster.within(NAMESPACE).get("Lease", "trimtab")["spec"].get("holderIdentity")
 
 
 def test_a_standby_takes_over_from_a_leader_that_is_stopped_at_once_and_from_one_that_is_killed(namespace, replica):

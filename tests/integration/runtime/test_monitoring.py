@@ -3,13 +3,13 @@
 import json
 import re
 import time
-from pathlib import Path
 
 import pytest
 import requests
 import yaml
 
 from tests.builders import DAY, HOUR, MINUTE, deployment_manifest, pod_manifest
+from tests.checkout import ROOT
 from tests.harness.kubelets import set_load
 from tests.harness.prometheus import Prometheus
 from tests.harness.waiting import eventually
@@ -17,7 +17,7 @@ from tests.horizontal_scalers import scaler_manifest
 from tests.node_groups import node_group_manifest
 
 OPERATOR_FLAGS = ["--log-format=json", "--usage-seconds=0.3"]
-MONITORING = Path(__file__).parents[3] / "manifests" / "monitoring"
+MONITORING = ROOT / "manifests" / "monitoring"
 ALERTS = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.builders import deployment_manifest
-from tests.harness.operator import NAMESPACE
+from tests.harness.operator import holder
 from tests.harness.waiting import eventually
 from tests.horizontal_scalers import scaler_manifest
 from tests.node_groups import node_group_manifest
@@ -34,10 +34,6 @@ def altered(plane, path, server=None, token=None):
     config["users"][0]["user"] |= {"token": token} if token else {}
     path.write_text(yaml.safe_dump(config))
     return str(path)
-
-
-def holder(cluster):
-    return cluster.within(NAMESPACE).get("Lease", "trimtab")["spec"].get("holderIdentity")
 
 
 def test_with_no_cluster_it_says_so_in_one_line(plane, tmp_path):

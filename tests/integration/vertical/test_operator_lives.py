@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.builders import DAY, MINUTE, deployment_manifest
+from tests.builders import DAY, MIB, MINUTE, deployment_manifest
 from tests.harness.command import trimtab
 from tests.harness.kubelets import set_load
 from tests.harness.waiting import eventually
@@ -13,7 +13,6 @@ from tests.vertical_scalers import published, vertical_manifest
 
 FLAGS = "--usage-seconds=0.3", "--vertical-seconds=0.5", "--pod-name=operator"
 HISTORY = "UsageHistory", "vscaler-web"
-MIB = 2**20
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -77,6 +77,11 @@ def test_the_token_goes_only_to_a_server_that_the_ca_signed(proxy, tmp_path):
     assert proxy.tokens == ["Bearer secret"]
 
 
+def test_a_malformed_url_is_not_blamed_on_the_reply():
+    with pytest.raises(PrometheusFailed, match="not a valid URL"):
+        ask(f"http://{LOOPBACK}:99999")
+
+
 def trickle():
     while True:
         yield b" "

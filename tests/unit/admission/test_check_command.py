@@ -1,6 +1,5 @@
 import json
 import tempfile
-from pathlib import Path
 
 import pytest
 import typer
@@ -8,6 +7,7 @@ import yaml
 from typer.testing import CliRunner
 
 from tests.builders import container, deployment_manifest, pod_manifest
+from tests.checkout import ROOT
 from tests.policies import (
     claim_manifest,
     limit_range_manifest,
@@ -18,7 +18,7 @@ from tests.policies import (
 )
 from trimtab.cli.commands.check import command
 
-EXAMPLES = Path(__file__).parents[3] / "manifests" / "examples" / "admission"
+EXAMPLES = ROOT / "manifests" / "examples" / "admission"
 WEB = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import DAY, HOUR, NOON, stamp
+from tests.builders import DAY, GIB, HOUR, NOON, stamp
 from tests.natives import checkpoint_manifest, hpa_manifest, vpa_manifest
 from trimtab.api.usage_history import UsageHistory
 from trimtab.api.validation import read_manifest
@@ -10,8 +10,6 @@ from trimtab.decide.history.stored import unpack
 from trimtab.files.yaml_text import yaml_text
 from trimtab.files.yaml_values import yaml_documents
 from trimtab.migration.takeover import NATIVE_TYPES, Original, take_over
-
-GIB = 2**30
 
 
 def taken(*documents):

@@ -1,13 +1,12 @@
-from pathlib import Path
-
 import yaml
 
 from tests.builders import MINUTE
+from tests.checkout import ROOT
 from tests.node_world import World
 from trimtab.api.node_group import NodeGroup
 from trimtab.api.validation import read_manifest
 
-EXAMPLES = Path(__file__).parents[3] / "manifests" / "examples" / "nodes"
+EXAMPLES = ROOT / "manifests" / "examples" / "nodes"
 
 
 def applied(name):

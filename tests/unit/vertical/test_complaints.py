@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import DAY, HOUR, MINUTE, container, deployment_manifest, node
+from tests.builders import DAY, GIB, HOUR, MINUTE, container, deployment_manifest, node
 from tests.node_groups import node_group
 from tests.policies import limit_range, quota
 from tests.vertical_scalers import vertical_scaler
@@ -10,8 +10,6 @@ from tests.vertical_world import World, budget, guaranteed
 from trimtab.model.codec import convert
 from trimtab.model.totals import spec_limits, spec_requests
 from trimtab.model.workloads import DaemonSet
-
-GIB = 2**30
 
 
 def daemon_set(**size):

@@ -5,13 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.builders import DAY, HOUR, NOON
+from tests.builders import DAY, GIB, HOUR, MIB, NOON
 from trimtab.decide.history.container import ContainerHistory, Retention
 from trimtab.decide.history.profiles import estimate
 from trimtab.decide.history.saved import save
 from trimtab.model.codec import encode
-
-MIB, GIB = 2**20, 2**30
 
 
 def history_of(usage, seconds, *, every=300, pods=1, **options):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.builders import HOUR
+from tests.builders import HOUR, MIB
 from tests.vertical_scalers import vertical_scaler
 from tests.vertical_world import World
 from trimtab.api.usage_history import UsageHistory, UsageHistorySpec
@@ -17,7 +17,6 @@ from trimtab.decide.history.stored import history_name, unpack
 from trimtab.model.meta import Metadata
 
 FORMAT_1 = read_manifest(yaml.safe_load(Path(__file__).with_name("format-1.yaml").read_text()), UsageHistory)
-MIB = 2**20
 
 
 def stored(text, number=1):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tests.builders import NOON, controlled_by, deployment, deployment_manifest, node, pod, pod_spec, stamp
+from tests.builders import MIB, NOON, controlled_by, deployment, deployment_manifest, node, pod, pod_spec, stamp
 from tests.horizontal_scalers import reference
 from tests.vertical_scalers import vertical_scaler
 from trimtab.decide.sizing import at_birth
@@ -17,8 +17,6 @@ from trimtab.model.usage import PodUsage
 from trimtab.model.workloads import CronJob, DaemonSet, Job, StatefulSet
 from trimtab.settings.vertical import VerticalSettings
 from trimtab.state.picture import Picture
-
-MIB = 2**20
 
 
 def decided(picture, scaler, memory="100Mi"):

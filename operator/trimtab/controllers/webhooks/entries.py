@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from trimtab.decide.admission.coverage import NAME_LABEL, Policy
+from trimtab.decide.admission.coverage import Policy
 from trimtab.model.codec import plain
-from trimtab.model.meta import Kind
+from trimtab.model.meta import NAME_LABEL, Kind
 from trimtab.model.selectors import LabelSelector, Requirement
 
 # A request waits this long for a replica that hangs, even though it is then allowed.

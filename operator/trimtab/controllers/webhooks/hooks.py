@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from trimtab.controllers.runtime import Runtime
 from trimtab.controllers.webhooks.entries import Entry
 from trimtab.decide.admission.verdict import Verdict
 from trimtab.model.codec import convert
-from trimtab.model.meta import Kind, Object
+from trimtab.model.meta import AnyObject, Kind
 from trimtab.model.reasons import Reason
-
-AnyObject = TypeVar("AnyObject", bound=Object)
 
 Document: TypeAlias = dict[str, Any]
 Edit: TypeAlias = Callable[[Any], None]

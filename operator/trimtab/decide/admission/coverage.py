@@ -4,10 +4,8 @@ from typing import TypeAlias, TypeVar
 
 from trimtab.api.limit_policy import LimitPolicy
 from trimtab.api.quota_policy import QuotaPolicy
-from trimtab.model.meta import Namespace
+from trimtab.model.meta import NAME_LABEL, Namespace
 from trimtab.state.picture import Picture
-
-NAME_LABEL = "kubernetes.io/metadata.name"
 
 Policy: TypeAlias = LimitPolicy | QuotaPolicy
 AnyPolicy = TypeVar("AnyPolicy", LimitPolicy, QuotaPolicy)

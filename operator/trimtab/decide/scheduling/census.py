@@ -14,11 +14,9 @@ from numpy.typing import NDArray
 
 from trimtab.decide.scheduling.needs import ANY_ADDRESS, Footprint, HostPort, PodSelector, PodSet
 from trimtab.decide.scheduling.table import Row
-from trimtab.model.meta import Namespace
+from trimtab.model.meta import NAME_LABEL, Namespace
 from trimtab.model.pod import Pod
 from trimtab.state.picture import Picture
-
-_NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 _MANY_ROWS = 64
 
@@ -133,7 +131,7 @@ class Census:
         if selector.namespace_labels is None:
             return False
         namespace = self._picture.get(Namespace, "", crowd.namespace)
-        labels = (namespace.labels if namespace else {}) | {_NAMESPACE_NAME_LABEL: crowd.namespace}
+        labels = (namespace.labels if namespace else {}) | {NAME_LABEL: crowd.namespace}
         return selector.namespace_labels.matches(labels)
 
 

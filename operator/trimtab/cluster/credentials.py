@@ -42,7 +42,7 @@ class Credentials:
         default = Path.home() / ".kube" / "config"
         paths = kubeconfig or os.environ.get("KUBECONFIG") or (str(default) if default.exists() else "")
         if paths and not any(map(os.path.isfile, paths.split(os.pathsep))):
-            raise CannotRun(f"no cluster: the kubeconfig {paths} does not exist")
+            raise CannotRun(f"no cluster: the kubeconfig {paths} does not exist, or is not a file")
         if not paths and "KUBERNETES_SERVICE_HOST" not in os.environ:
             raise CannotRun("no cluster: set KUBECONFIG or pass --kubeconfig; `trimtab sandbox` starts a local one")
         try:

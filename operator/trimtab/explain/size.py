@@ -13,7 +13,7 @@ from trimtab.explain.lines import Line, about, title
 from trimtab.explain.view import View, duration
 from trimtab.model.meta import Object
 from trimtab.model.pod import Pod, PodSpec, Requirements
-from trimtab.model.quantity import Resources, describe_amount
+from trimtab.model.quantity import CPU, MEMORY, Resources, describe_amount
 from trimtab.model.reasons import plural
 from trimtab.model.totals import over_containers, spec_limits, spec_requests
 from trimtab.model.vpa import VerticalPodAutoscaler
@@ -81,11 +81,18 @@ def _actual(pod: Pod) -> Requirements:
     """A resize that is still pending has changed only the spec."""
     spec: PodSpec = pod.spec
     if spec.resources != Requirements():
-        return Requirements(spec_requests(spec), spec_limits(spec))
-    return Requirements(
-        over_containers(spec, lambda each: pod.actual_resources(each).requests),
-        over_containers(spec, lambda each: pod.actual_resources(each).limits),
-    )
+        requests, limits = spec_requests(spec), spec_limits(spec)
+    else:
+        requests = over_containers(spec, lambda each: pod.actual_resources(each).requests)
+        limits = over_containers(spec, lambda each: pod.actual_resources(each).limits)
+    return Requirements(requests, Resources((name, most) for name, most in limits.items() if _is_limited(pod, name)))
+
+
+def _is_limited(pod: Pod, resource: str) -> bool:
+    """One container with no limit on cpu or memory leaves the pod with none. A device is given only where asked for."""
+    if resource not in (CPU, MEMORY) or resource in pod.spec.resources.limits:
+        return True
+    return all(resource in pod.actual_resources(each).limits for each in pod.spec.running_containers)
 
 
 def _describe(size: Requirements) -> str:

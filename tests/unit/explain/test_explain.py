@@ -3,7 +3,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from tests.builders import MINUTE, NOON, node, pod, pods_of, stamp
+from tests.builders import MINUTE, NOON, container, node, pod, pods_of, stamp
 from tests.horizontal_scalers import cpu, horizontal_scaler, reference, scaler_manifest
 from tests.node_groups import node_group
 from tests.policies import limit_policy, namespace, quota, quota_policy
@@ -278,3 +278,9 @@ def test_an_operator_that_may_not_be_running_is_the_first_thing_said(fields, wor
     topic, message = next(iter(told(view_of(*app(), **fields)).items()))
     assert topic == "Operator"
     assert words in message
+
+
+def test_a_pod_has_no_limit_that_one_of_its_containers_lacks():
+    limited = container(cpu="1", limits={"cpu": "1", "memory": "1Gi"})
+    view = view_of(node(), *app(containers=[limited, container("proxy", cpu="100m", limits={"memory": "1Gi"})]))
+    assert "and limits memory 2Gi" in str(told(view)["Size"])

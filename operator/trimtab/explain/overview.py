@@ -28,6 +28,7 @@ from trimtab.model.totals import held_requests
 _REPORTING: tuple[type[Resource], ...] = (NodeGroup, QuotaPolicy, LimitPolicy, HorizontalScaler, VerticalScaler)
 # A node with such a reason is needed, or on its way out: nothing stands in the way of removing it.
 _NOT_BLOCKED = ("Utilized", "Destination", "NewDemand", "New", "Unneeded", "AtMinimum", "Headroom")
+_NO_ROOM_FOR_SIZE = ("NoRoom", "ResizeRefused", "ReplacementRefused", "ReplacementUnplaceable")
 
 
 class Pods(Fields, omit_defaults=False):
@@ -148,8 +149,11 @@ def _limits(view: View, resources: list[Resource]) -> Iterator[tuple[tuple[int, 
                 yield (rank, -overload(resource)), Trouble(name, Reason(limit.reason, limit.message))
         elif isinstance(resource, VerticalScaler):
             killed = condition_of(resource.status.conditions, "OutOfMemory")
+            sized = condition_of(resource.status.conditions, "PodsSized")
             if killed and killed.holds:
                 yield (1, 0), Trouble(name, Reason(killed.reason, killed.message))
+            elif sized and sized.reason in _NO_ROOM_FOR_SIZE:
+                yield (4, -1), Trouble(name, Reason(sized.reason, sized.message))
             elif why := next(_caps(resource), None):
                 yield (4, 0), Trouble(name, why)
 

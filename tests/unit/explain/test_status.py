@@ -6,6 +6,7 @@ from tests.horizontal_scalers import cpu, external, horizontal_scaler
 from tests.node_groups import node_group
 from tests.policies import quota
 from tests.unit.explain.scenes import app, member, reporting, view_of, warning
+from tests.vertical_scalers import vertical_scaler
 from trimtab.cli.commands.status import screenful
 from trimtab.cli.screen import Screen
 from trimtab.explain.overview import overview
@@ -134,3 +135,9 @@ def test_a_refusal_from_before_the_last_pod_was_made_is_over():
     view = view_of(*(objects := app(replicas=2, pods=1)))
     view.add_warning(warning(objects[1], "FailedCreate", "denied", at=objects[2].created - 60))
     assert not overview(view).refused
+
+
+@pytest.mark.parametrize(("reason", "listed"), [("ReplacementUnplaceable", ["no node has room"]), ("Updating", [])])
+def test_pods_that_find_no_room_for_their_new_size_are_at_a_limit(reason, listed):
+    scaler = reporting(vertical_scaler(), ("PodsSized", False, reason, "no node has room"))
+    assert [each.reason.message for each in overview(view_of(scaler)).limited] == listed

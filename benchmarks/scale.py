@@ -68,12 +68,13 @@ class Exercise:
     def _churn(self, quarter, seconds):
         megabytes, began = [], time.monotonic()
         with self._meter.phase(f"churn {quarter}/4"):
-            for second in range(1, round(seconds) + 1):
+            while time.monotonic() < began + seconds:
                 self._stored.replace_pods(PODS_REPLACED_A_SECOND)
                 megabytes.append(self._meter.megabytes())
-                time.sleep(max(0, began + second - time.monotonic()))
-        print(f"{'':12} median {statistics.median(megabytes):.1f} MB", flush=True)
-        return statistics.median(megabytes)
+                time.sleep(max(0, began + len(megabytes) - time.monotonic()))
+        median = statistics.median(megabytes)
+        print(f"{'':12} {len(megabytes) * PODS_REPLACED_A_SECOND} pods replaced, median {median:.1f} MB", flush=True)
+        return median
 
     def _double_a_load(self):
         """After churn, only an operator that has followed every pod can see this."""

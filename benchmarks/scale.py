@@ -168,7 +168,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scalers", type=int, default=5000, help="each has 10 pods, and there is a node for every 5")
     parser.add_argument("--quiet", type=float, default=60)
-    parser.add_argument("--churn", type=float, default=600, help="at full size only; 0 leaves it out")
+    parser.add_argument("--churn", type=float, default=1200, help="at full size only; 0 leaves it out")
     arguments = parser.parse_args()
     tenth = measure(arguments.scalers // 10, arguments.quiet, 0)
     full = measure(arguments.scalers, arguments.quiet, arguments.churn)

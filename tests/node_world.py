@@ -52,7 +52,7 @@ class World:
         self.as_built = lambda node: node
         self.before = lambda action: None
         """Called when an action's intent is stored. It may change the cluster, or raise `Killed`."""
-        self.refuses_evictions = self.api_is_down = False
+        self.refuses_evictions = self.api_is_down = self.hurried = False
         self.start_seconds = 0
         self.done, self.notices, self.evicted, self.steps = [], [], [], 0
         self._memory = Memory()
@@ -197,7 +197,7 @@ class World:
         if self._seen == self._revision() and self.now < self._wake_at:
             return
         self._seen, self.steps = self._revision(), self.steps + 1
-        outcome = step(self.picture, self._memory, self.settings, self.now)
+        outcome = step(self.picture, self._memory, self.settings, self.now, hurried=self.hurried)
         self._memory, self._wake_at = outcome.memory, outcome.wake_at
         self.notices += outcome.notices
         for group, status in outcome.statuses:

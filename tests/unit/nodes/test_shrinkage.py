@@ -58,6 +58,21 @@ def test_growth_in_one_group_does_not_stop_shrinking_in_another():
     assert world.sizes() == {"growing": 3}
 
 
+def test_hurried_steps_add_nodes_and_leave_what_is_due_to_go_to_the_next_whole_one():
+    world = World()
+    world.fill(1, "idle")
+    world.group("growing", labels={"for": "web"})
+    world.run(5)
+    world.hurried = True
+    world.deploy("web", 1, cpu="3", nodeSelector={"for": "web"})
+    world.run(2 * MINUTE)
+    assert (world.sizes(), world.serving()) == ({"idle": 1, "growing": 1}, 1)
+    world.hurried = False
+    world.deploy("web", 1)
+    world.run(10)
+    assert world.sizes() == {"growing": 1}
+
+
 def test_an_underused_node_is_tainted_then_emptied_then_removed():
     world, light = light_and_busy()
     world.done.clear()

@@ -82,21 +82,21 @@ class NodeLoop:
     async def _run(self) -> None:
         self._pace.soon()
         while True:
-            await self._pace.wait()
+            hurried = await self._pace.wait()
             try:
                 with under_way("nodes", "a step"):
-                    await self._pass()
+                    await self._pass(hurried)
             except Exception:  # The standby would trip on the same object, and with both gone no webhook answers.
                 log.exception("nodes: a step failed")
                 LOOP_FAILURES.labels("nodes").inc()
                 await asyncio.sleep(_AFTER_A_FAILED_STEP_SECONDS)
                 self._pace.soon()
 
-    async def _pass(self) -> None:
+    async def _pass(self, hurried: bool) -> None:
         await self._hear_reports()
         if self._runtime.acting and self._runtime.picture.count(NodeGroup):
             with LOOP_SECONDS.labels("nodes").time():
-                await self._step()
+                await self._step(hurried)
 
     async def _hear_reports(self) -> None:
         for uid, survey in (await self._surveys.take()).items():
@@ -104,11 +104,11 @@ class NodeLoop:
         for action, failure in self._acts.take_ended():
             self._memory = after(self._memory, action, failure, time.time())
 
-    async def _step(self) -> None:
+    async def _step(self, hurried: bool) -> None:
         runtime = self._runtime
         picture = runtime.picture.snapshot()
         picture.usage = {}  # Nodes go by requests, and a long step would keep a whole round of old samples alive.
-        outcome, cpu_seconds = await asyncio.to_thread(self._timed_step, picture)
+        outcome, cpu_seconds = await asyncio.to_thread(self._timed_step, picture, hurried)
         self._pace.worked(cpu_seconds)
         if not runtime.acting or runtime.picture.trusted_since != picture.trusted_since:
             return
@@ -118,9 +118,10 @@ class NodeLoop:
             runtime.notify(notice)
         await asyncio.gather(*(self._commit(group, status, outcome.actions) for group, status in outcome.statuses))
 
-    def _timed_step(self, picture: Picture) -> tuple[Outcome, float]:
+    def _timed_step(self, picture: Picture, hurried: bool) -> tuple[Outcome, float]:
         began = time.thread_time()
-        return step(picture, self._memory, self._runtime.settings.nodes, time.time()), time.thread_time() - began
+        outcome = step(picture, self._memory, self._runtime.settings.nodes, time.time(), hurried=hurried)
+        return outcome, time.thread_time() - began
 
     async def _commit(self, group: NodeGroup, status: NodeGroupStatus, actions: list[Action]) -> None:
         own = [action for action in actions if action.group is group]

@@ -35,7 +35,8 @@ class Outcome:
     """Until then, only a change in the picture or the end of an action can change the outcome."""
 
 
-def step(picture: Picture, memory: Memory, settings: NodeSettings, now: float) -> Outcome:
+def step(picture: Picture, memory: Memory, settings: NodeSettings, now: float, *, hurried: bool = False) -> Outcome:
+    """A hurried step chooses no node to go, which is most of the work in a large cluster. A whole one must follow."""
     groups = sorted(picture.all(NodeGroup), key=lambda group: group.name)
     if picture.trusted_since is None or not groups:
         return Outcome(memory)
@@ -43,7 +44,7 @@ def step(picture: Picture, memory: Memory, settings: NodeSettings, now: float) -
     membership.take_roll(fleet)
     launches.follow_launches(fleet)
     if not picture.paused:
-        _decide(fleet)
+        _decide(fleet, hurried)
     launches.ask_for_launches(fleet)
     drain.ask_to_unfence(fleet, picture)
     membership.ask_for_removals(fleet)
@@ -52,13 +53,14 @@ def step(picture: Picture, memory: Memory, settings: NodeSettings, now: float) -
     return Outcome(fleet.memory, statuses, fleet.actions, fleet.notices, min(fleet.wake_at, rehearsal.wake_at))
 
 
-def _decide(fleet: Fleet) -> None:
+def _decide(fleet: Fleet, hurried: bool) -> None:
     """Drains are undone before nodes are added, because keeping a node is quicker than making one."""
     blockers = Blockers(fleet.picture, fleet.settings.evict_empty_dir, fleet.now)
     shrinkage.retire(fleet, blockers)
     drain.review_drains(fleet, blockers)
     growth.grow(fleet)
-    shrinkage.shrink(fleet, blockers)
+    if not hurried:
+        shrinkage.shrink(fleet, blockers)
     drain.advance_drains(fleet, blockers)
 
 

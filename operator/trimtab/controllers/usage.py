@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _SHARE_OF_A_CORE = 1 / 20
 _LONGEST_PAUSE_SECONDS = 30
 _KUBELET_PAUSE_SECONDS = 2  # Each read makes every kubelet ask its container runtime.
-_PODS_AT_ONCE = 1000
+_PODS_AT_ONCE = 200
 
 
 def install(runtime: Runtime) -> None:

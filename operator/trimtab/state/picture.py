@@ -15,6 +15,7 @@ from trimtab.model.pod import Pod
 from trimtab.model.reasons import Reason
 from trimtab.model.target import Target, TargetKey, target_key
 from trimtab.model.usage import PodUsage
+from trimtab.state.index import Index
 from trimtab.state.ledger import Ledger
 
 OwnerKey = tuple[str, str, str]
@@ -48,35 +49,34 @@ class Picture:
         self.nodes_bound_sizes = True
         """False where something else adds nodes, so that today's largest is no bound on a pod."""
 
-        self._objects: defaultdict[type, dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._objects: defaultdict[type, Index[str, str, Any]] = defaultdict(Index)
         self._revisions: Counter[type] = Counter()
-        self._by_owner: dict[OwnerKey, dict[_Member, Object]] = {}
-        self._by_target: dict[TargetKey, dict[_Member, Object]] = {}
-        self._by_node: dict[str, dict[Key, Pod]] = {}
+        self._by_owner: Index[OwnerKey, _Member, Object] = Index()
+        self._by_target: Index[TargetKey, _Member, Object] = Index()
+        self._by_node: Index[str, Key, Pod] = Index()
         for obj in objects:
             self.put(obj)
 
     def put(self, obj: AnyObject) -> AnyObject | None:
         """Add or replace an object, and return the one that it replaces."""
-        siblings = self._objects[type(obj)].setdefault(obj.namespace, {})
-        old: AnyObject | None = siblings.get(obj.name)
+        old = self.get(type(obj), obj.namespace, obj.name)
         if old is not None:
             self._unindex(old)
-        siblings[obj.name] = obj
+        self._objects[type(obj)].put(obj.namespace, obj.name, obj)
         self._revisions[type(obj)] += 1
         if owner := _owner_key(obj):
-            self._by_owner.setdefault(owner, {})[_member(obj)] = obj
+            self._by_owner.put(owner, _member(obj), obj)
         if target := _aim(obj):
-            self._by_target.setdefault(target, {})[_member(obj)] = obj
+            self._by_target.put(target, _member(obj), obj)
         if isinstance(obj, Pod):
-            self._by_node.setdefault(obj.spec.node_name, {})[obj.key] = obj
+            self._by_node.put(obj.spec.node_name, obj.key, obj)
             self.ledger.settle(old, obj)  # type: ignore[arg-type]
         return old
 
     def remove(self, of_type: type[AnyObject], key: Key) -> AnyObject | None:
         old = self.get(of_type, *key)
         if old is not None:
-            _discard(self._objects[of_type], *key)
+            self._objects[of_type].discard(*key)
             self._unindex(old)
             self._revisions[of_type] += 1
             if isinstance(old, Pod):
@@ -86,33 +86,33 @@ class Picture:
 
     def get(self, of_type: type[AnyObject], namespace: str, name: str) -> AnyObject | None:
         """The namespace of a cluster-scoped object is empty."""
-        siblings = self._objects[of_type].get(namespace)
+        siblings = self._objects[of_type].buckets.get(namespace)
         return siblings.get(name) if siblings else None
 
     def all(self, of_type: type[AnyObject]) -> Iterator[AnyObject]:
-        for siblings in self._objects[of_type].values():
+        for siblings in self._objects[of_type].buckets.values():
             yield from siblings.values()
 
     def count(self, of_type: type[Object]) -> int:
-        return sum(map(len, self._objects[of_type].values()))
+        return sum(map(len, self._objects[of_type].buckets.values()))
 
     def within(self, of_type: type[AnyObject], namespace: str) -> Collection[AnyObject]:
-        return self._objects[of_type].get(namespace, {}).values()
+        return self._objects[of_type].buckets.get(namespace, {}).values()
 
     def pods_on(self, node_name: str) -> Collection[Pod]:
         """Every pod bound to the node, finished and terminating ones too."""
-        return self._by_node.get(node_name, {}).values()
+        return self._by_node.buckets.get(node_name, {}).values()
 
     def unbound_pods(self) -> Collection[Pod]:
         return self.pods_on("")
 
     def controlled_by(self, namespace: str, kind: str, name: str) -> Collection[Object]:
         """The objects whose controller reference names this one."""
-        return self._by_owner.get((namespace, kind, name), {}).values()
+        return self._by_owner.buckets.get((namespace, kind, name), {}).values()
 
     def aimed_at(self, target: TargetKey) -> Collection[Object]:
         """The horizontal and vertical scalers of this target, ours and upstream's."""
-        return self._by_target.get(target, {}).values()
+        return self._by_target.buckets.get(target, {}).values()
 
     def revision(self, *of_types: type[Object]) -> int:
         """Rises whenever an object of these types changes, so that what is derived from them can be kept."""
@@ -129,18 +129,18 @@ class Picture:
         still = self.draft()
         still.usage, still.custom_targets = dict(self.usage), dict(self.custom_targets)
         still.unreadable, still._revisions = set(self.unreadable), self._revisions.copy()
-        still._objects = defaultdict(dict, {of_type: _copied(each) for of_type, each in self._objects.items()})
-        still._by_owner, still._by_node = _copied(self._by_owner), _copied(self._by_node)
-        still._by_target = _copied(self._by_target)
+        still._objects = defaultdict(Index, {of_type: each.copy() for of_type, each in self._objects.items()})
+        still._by_owner, still._by_node = self._by_owner.copy(), self._by_node.copy()
+        still._by_target = self._by_target.copy()
         return still
 
     def _unindex(self, obj: Object) -> None:
         if owner := _owner_key(obj):
-            _discard(self._by_owner, owner, _member(obj))
+            self._by_owner.discard(owner, _member(obj))
         if target := _aim(obj):
-            _discard(self._by_target, target, _member(obj))
+            self._by_target.discard(target, _member(obj))
         if isinstance(obj, Pod):
-            _discard(self._by_node, obj.spec.node_name, obj.key)
+            self._by_node.discard(obj.spec.node_name, obj.key)
 
 
 def _member(obj: Object) -> _Member:
@@ -156,14 +156,3 @@ def _aim(obj: Object) -> TargetKey | None:
     spec = getattr(obj, "spec", None)
     reference = getattr(spec, "scale_target_ref", None) or getattr(spec, "target_ref", None)
     return target_key(obj.namespace, reference) if reference else None
-
-
-def _discard(index: dict[Any, dict[Any, Any]], outer: object, inner: object) -> None:
-    """Empty buckets go too, or the index would grow with every ReplicaSet and node that ever existed."""
-    del index[outer][inner]
-    if not index[outer]:
-        del index[outer]
-
-
-def _copied(index: dict[Any, dict[Any, Any]]) -> dict[Any, dict[Any, Any]]:
-    return {outer: dict(bucket) for outer, bucket in index.items()}

@@ -1,3 +1,6 @@
+import random
+
+import pytest
 from msgspec.structs import replace
 
 from tests.builders import NOON, controlled_by, deployment, pod, pod_spec, pods_of
@@ -39,6 +42,25 @@ def test_a_snapshot_does_not_change_with_the_picture():
     snapshot = picture.snapshot()
     picture.put(pod("b", node="n"))
     assert names(snapshot.pods_on("n")) == names(snapshot.all(Pod)) == ["a"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pictures_and_their_snapshots_each_hold_what_was_put_into_them_alone(seed):
+    chance, pictures = random.Random(seed), [(Picture(), {})]
+    for _ in range(100):
+        (picture, expected), name, node_name = chance.choice(pictures), chance.choice("abcd"), chance.choice("mn")
+        if (draw := chance.random()) < 0.1:
+            pictures.append((picture.snapshot(), dict(expected)))
+        elif draw < 0.6:
+            picture.put(pod(name, node=node_name, owner=WEB))
+            expected[name] = node_name
+        else:
+            picture.remove(Pod, ("default", name))
+            expected.pop(name, None)
+        for each, placed in pictures:
+            assert {one.name: one.spec.node_name for one in each.all(Pod)} == placed
+            assert {one.name: on for on in "mn" for one in each.pods_on(on)} == placed
+            assert names(each.controlled_by("default", "Deployment", "web")) == sorted(placed)
 
 
 def test_a_deployment_owns_the_pods_of_its_replica_sets_and_not_a_jobs_with_the_same_labels():

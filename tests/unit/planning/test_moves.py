@@ -86,6 +86,16 @@ def test_no_replacement_is_started_past_a_cap():
     assert consolidate(*cluster, max_nodes=0).moves == consolidate(*cluster, max_price=0.4).moves == ()
 
 
+def test_a_cap_is_blamed_only_where_a_replacement_would_otherwise_be_made():
+    def kept(small, **cap):
+        return reasons(consolidate(POOL, node_group("small", **small), *one_pod_each("a"), **cap))["a"]
+
+    for cap in ({"max_nodes": 0}, {"max_price": 0.4}):
+        assert kept({"cpu": "2", "pricePerHour": "0.5"}, **cap) == "ClusterCap"
+        assert kept({"cpu": "2", "pricePerHour": "0.95"}, **cap) == "NoRoomElsewhere"
+        assert kept({"cpu": "500m", "pricePerHour": "0.5"}, **cap) == "NoRoomElsewhere"
+
+
 def test_a_pod_is_moved_at_the_size_that_it_would_come_back_with():
     web = deployment(cpu="3500m")
     plan = consolidate(POOL, web, member("a"), *pods_of(web, 1, node="a", cpu="1"), *one_pod_each("b"))

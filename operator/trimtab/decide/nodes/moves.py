@@ -110,11 +110,27 @@ class _Search:
             options = [
                 (saving, nodes)
                 for saving, nodes in self._sets_for_one_node(node, partners)
-                if saving > 0 and saving >= WORTHWHILE_SAVING * self._price(nodes)
+                if self._worthwhile(saving, nodes)
             ]
             if options:
                 _, nodes = max(options, key=lambda option: option[0])
                 self._commit(nodes, self._with_successor(nodes))
+            else:
+                self._blame_cap(node)
+
+    def _blame_cap(self, node: Node) -> None:
+        """Only if a cap is all that stands in the way. A successor runs beside the node, so both count against it."""
+        if barred := self._groups(within_caps=False):
+            evacuation = Evacuation(self._draft, [node.name], self._displaced)
+            evacuation.add_successor(barred)
+            if evacuation.successor and self._worthwhile(self._saving([node], evacuation), [node]):
+                group = self._draft.added[evacuation.successor]
+                why = f"a cheaper node of {group} could replace it, but starting one would pass the cluster's cap"
+                self.kept[node.name] = Reason("ClusterCap", why)
+            evacuation.undo()
+
+    def _worthwhile(self, saving: float, nodes: list[Node]) -> bool:
+        return saving > 0 and saving >= WORTHWHILE_SAVING * self._price(nodes)
 
     def _sets_for_one_node(self, node: Node, partners: Iterable[Node]) -> Iterator[tuple[float, list[Node]]]:
         """Ever larger sets of nodes that one new node could stand in for, each with what that saves."""
@@ -140,12 +156,19 @@ class _Search:
         return all(self._displaced(node.name) for node in nodes) and not self._unavailable(nodes)
 
     def _with_successor(self, nodes: list[Node]) -> Evacuation:
-        draft = self._draft
-        groups = [name for name in draft.offers if draft.room_left(name) and draft.price(name) <= draft.price_left]
-        groups.sort(key=lambda name: (draft.offers[name].rank, draft.price(name)))
-        evacuation = Evacuation(draft, [node.name for node in nodes], self._displaced)
-        evacuation.add_successor(groups if draft.nodes_left else [])
+        evacuation = Evacuation(self._draft, [node.name for node in nodes], self._displaced)
+        evacuation.add_successor(self._groups(within_caps=True))
         return evacuation
+
+    def _groups(self, *, within_caps: bool) -> list[str]:
+        """Those with room for a node that the cluster's caps allow, or that they do not. The best comes first."""
+        draft = self._draft
+        groups = [
+            name
+            for name in draft.offers
+            if draft.room_left(name) and (draft.nodes_left > 0 and draft.price(name) <= draft.price_left) == within_caps
+        ]
+        return sorted(groups, key=lambda name: (draft.offers[name].rank, draft.price(name)))
 
     def _commit(self, nodes: list[Node], evacuation: Evacuation) -> None:
         names = tuple(node.name for node in nodes)

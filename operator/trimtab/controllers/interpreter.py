@@ -6,13 +6,20 @@ objects have grown old, as each round of samples does. Here one waits until the 
 """
 
 import asyncio
+import ctypes
 import gc
+import platform
 import sys
 import time
 
 _YOUNG_OBJECTS, _YOUNG_COLLECTIONS, _NEVER = 5_000, 5, 2**31 - 1
 # While the node step's thread runs, the event loop waits this long after each read or write of a socket.
 _SWITCH_SECONDS = 0.001
+
+# Left alone, glibc keeps a heap for each thread that has run a node step, and stops giving large blocks back to the
+# system once it has seen one page of metrics freed. The process then creeps up although it holds no more objects.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: 4 * 2**20, _M_MMAP_THRESHOLD: 2**20, _M_ARENA_MAX: 1}
 
 _SETTLING_SECONDS = 300
 _CHECK_SECONDS = 60
@@ -25,6 +32,9 @@ def tune_interpreter() -> None:
     gc.freeze()  # What the imports built lives forever; collections need not walk it.
     gc.set_threshold(_YOUNG_OBJECTS, _YOUNG_COLLECTIONS, _NEVER)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 async def collect_when_grown() -> None:

@@ -27,11 +27,11 @@ from trimtab.metrics.resource_api import ResourceMetrics
 fault, step, read = pathlib.Path(__file__).with_name("FAULT").read_text, loop.step, ResourceMetrics.read
 loop._AFTER_A_FAILED_STEP_SECONDS = 0.05
 
-def faulty_step(*arguments):
+def faulty_step(*arguments, **options):
     while fault() == "nodes":
         time.sleep(0.05)
     assert fault() != "bug", "a bug in the step"
-    return step(*arguments)
+    return step(*arguments, **options)
 
 async def faulty_read(self):
     while fault() == "usage":

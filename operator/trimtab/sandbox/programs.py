@@ -73,6 +73,7 @@ async def _install(bundle: Bundle, prefix: Path) -> None:
         print(f"Downloading {len(records)} packages, {megabytes:.0f} MB.", file=sys.stderr)
         await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
     except Exception as error:  # rattler's errors share no base class.
+        await asyncio.sleep(0.5)  # The thread that raised it aborts the process if Python exits before it is done.
         cause = " ".join(str(error).split())
         raise CannotRun(f"cannot fetch {bundle.name} from conda-forge; check the network: {cause}") from None
     shutil.rmtree(downloads, ignore_errors=True)

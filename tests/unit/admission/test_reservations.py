@@ -173,6 +173,16 @@ def test_a_stream_is_admitted_without_writes_and_the_rest_is_given_back_when_it_
     assert not advance.open
 
 
+def test_an_advance_is_still_owed_when_the_write_that_gave_it_back_was_cut_short():
+    leader = Leader({"pods": 1000})
+    advance = advancing(leader)
+    advance.enter(leader.policy, NOON + 1)
+    assert advance.open
+    assert not advance.enter(leader.policy, NOON + 2).status.reservations
+    advance.stored()
+    assert not advance.open
+
+
 def test_no_room_is_held_ahead_in_a_budget_that_is_nearly_full():
     leader = Leader({"pods": 100})
     assert not advancing(leader).spend(leader.policy, Request(version("a", 1)), NOON)

@@ -114,7 +114,8 @@ class Books:
         for name, advance in list(self._advances.items()):
             if advance.open:
                 advance.give_up()
-                await self._write(name, [])
+                # As for a request, so that it reads: the write that the shutdown cut short may have been stored.
+                await self._write(name, [_Waiting(lambda policy: policy, asyncio.Future())])
 
     async def _write(self, name: str, batch: list[_Waiting]) -> list[Refusal | None]:
         """A stored write proves that the version it was based on was current. An answer with no write needs a read."""

@@ -181,6 +181,22 @@ def test_a_policy_remembers_what_it_refused_or_would_have_and_explain_tells_it(c
     assert remembered("LimitPolicy", "house-rules")
 
 
+def test_a_policy_that_is_made_again_inherits_no_decision_that_was_waiting_to_be_written(cluster, team, enact):
+    def remembered():
+        return " ".join(each["message"] for each in cluster.status("LimitPolicy", "house-rules")["decisions"])
+
+    namespace = cluster.fresh_namespace(team)
+    policy = limit_policy_manifest({"max": {"cpu": "1"}}, selects=team, mode="Warn")
+    enact(policy)
+    namespace.create(pod_manifest("written", limits={"cpu": "2"}))
+    eventually(remembered)
+    namespace.create(pod_manifest("waiting", limits={"cpu": "2"}))
+    cluster.delete("LimitPolicy", "house-rules")
+    enact(policy)
+    namespace.create(pod_manifest("later", limits={"cpu": "2"}))
+    assert "/waiting" not in eventually(remembered, lambda text: "/later" in text)
+
+
 def test_a_policy_for_all_namespaces_spares_the_exempt_ones(cluster, enact):
     cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "spared"}})
     enact(quota_policy_manifest({"services": "0"}))

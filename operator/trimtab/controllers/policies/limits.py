@@ -77,8 +77,8 @@ async def _check_bounds(runtime: Runtime, records: Records, review: Review) -> V
     policy = await find_policy(runtime, LimitPolicy, review.policy_name)
     obj = review.new(Pod) if review.plural == Pod.KIND.plural else review.new(PersistentVolumeClaim)
     verdict = Verdict() if policy is None or obj.deleting else judge_by(Limits(policy), obj)
-    if not review.dry_run:
-        records.note(review.policy_name, obj, verdict)
+    if policy and not review.dry_run:
+        records.note(policy, obj, verdict)
     return verdict
 
 

@@ -43,8 +43,9 @@ def install(runtime: Runtime) -> None:
 
 async def _admit(runtime: Runtime, books: Books, records: Records, review: Review) -> Verdict:
     def said_by(name: str, verdict: Verdict) -> Verdict:
-        if not review.dry_run:
-            records.note(name, request.obj, verdict)
+        speaker = policy if name == review.policy_name else runtime.picture.get(QuotaPolicy, "", name)
+        if speaker and not review.dry_run:
+            records.note(speaker, request.obj, verdict)
         return verdict
 
     policy = await find_policy(runtime, QuotaPolicy, review.policy_name)

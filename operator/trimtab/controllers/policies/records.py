@@ -4,6 +4,7 @@ Whichever replica answered has seen them, so each adds its own by compare-and-sw
 """
 
 import time
+from typing import TypeAlias
 
 from trimtab.api.decisions import KEPT
 from trimtab.api.limit_policy import LimitPolicy
@@ -17,36 +18,41 @@ from trimtab.model.reasons import Reason
 
 _BETWEEN_WRITES_SECONDS = 10
 
+_Identity: TypeAlias = tuple[str, str]
+"""A name and a uid. A policy that is made again under its old name inherits nothing."""
+
 
 class Records:
     def __init__(self, runtime: Runtime, of_type: type[LimitPolicy] | type[QuotaPolicy]) -> None:
         self._runtime = runtime
         self._type = of_type
-        self._queue = WorkQueue[str]("policies' decisions")
-        self._unwritten: dict[str, dict[Reason, float]] = {}
+        self._queue = WorkQueue[_Identity]("policies' decisions")
+        self._unwritten: dict[_Identity, dict[Reason, float]] = {}
         """By policy, oldest first. A policy stays here, with nothing, until it may be written to again."""
         runtime.spawn(f"decisions of {of_type.KIND.plural}", lambda: self._queue.run(self._write))
 
-    def note(self, name: str, obj: Object, verdict: Verdict) -> None:
+    def note(self, policy: LimitPolicy | QuotaPolicy, obj: Object, verdict: Verdict) -> None:
         """Give it the policy's own verdict on a request that is no dry run."""
         if not (why := verdict.refusals or verdict.warnings):
             return
-        if name not in self._unwritten:
-            self._queue.add(name)
-        unwritten = self._unwritten.setdefault(name, {})
+        key = policy.name, policy.uid
+        if key not in self._unwritten:
+            self._queue.add(key)
+        unwritten = self._unwritten.setdefault(key, {})
         unwritten.setdefault(entry_for(obj, why[0], enforced=not verdict.allowed), time.time())
         if len(unwritten) > KEPT:
             del unwritten[next(iter(unwritten))]
 
-    async def _write(self, name: str) -> None:
-        entries = dict(self._unwritten[name])
+    async def _write(self, key: _Identity) -> None:
+        entries = dict(self._unwritten[key])
         if not entries:
-            del self._unwritten[name]
+            del self._unwritten[key]
             return
-        if policy := self._runtime.picture.get(self._type, "", name):
+        name, uid = key
+        if (policy := self._runtime.picture.get(self._type, "", name)) and policy.uid == uid:
             await self._store(policy, entries)
-        self._unwritten[name] = {each: at for each, at in self._unwritten[name].items() if each not in entries}
-        self._queue.add(name, _BETWEEN_WRITES_SECONDS)
+        self._unwritten[key] = {each: at for each, at in self._unwritten[key].items() if each not in entries}
+        self._queue.add(key, _BETWEEN_WRITES_SECONDS)
 
     async def _store(self, policy: LimitPolicy | QuotaPolicy, entries: dict[Reason, float]) -> None:
         """A conflict is raised, and the queue tries again once the watch has had time to catch up."""

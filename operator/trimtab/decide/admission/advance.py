@@ -31,8 +31,6 @@ class Advance:
         self._entered: list[str] = []
         self._spec = ("", 0)
         self._entered_at = self._usable_until = 0.0
-        self._holds = False
-        """Whether the last write that was begun has the advance in it."""
         self._may_be_stored = False
         """A write that fails, or is cut short, may leave either the old reservation or the new one."""
 
@@ -76,10 +74,9 @@ class Advance:
         wanted = quota.counted(self._left.at_least(self._size))
         if not self._in_stream(now) or not _can_spare(policy) or not wanted or quota.excess(wanted * _PLENTY):
             self._left = self._top_up = NOTHING
-            self._holds = False
             return policy
         self._top_up = wanted - self._left
-        self._holds = self._may_be_stored = True
+        self._may_be_stored = True
         return holding(policy, [*policy.status.reservations, Reservation(self._holder, "", wanted, Time(int(now)))])
 
     def stored(self) -> None:
@@ -87,7 +84,7 @@ class Advance:
             del self._spent[uid]
         self._left, self._usable_until = self._left + self._top_up, self._entered_at + _USABLE_SECONDS
         self._entered, self._top_up = [], NOTHING
-        self._may_be_stored = self._holds
+        self._may_be_stored = bool(self._left)
 
     def _in_stream(self, now: float) -> bool:
         return len(self._asked_at) == _STREAM_OBJECTS and now - self._asked_at[0] < _STREAM_SECONDS

@@ -120,9 +120,8 @@ class _Search:
 
     def _blame_cap(self, node: Node) -> None:
         """Only if a cap is all that stands in the way. A successor runs beside the node, so both count against it."""
-        if barred := self._groups(within_caps=False):
-            evacuation = Evacuation(self._draft, [node.name], self._displaced)
-            evacuation.add_successor(barred)
+        if self._groups(within_caps=False):
+            evacuation = self._with_successor([node], within_caps=False)
             if evacuation.successor and self._worthwhile(self._saving([node], evacuation), [node]):
                 group = self._draft.added[evacuation.successor]
                 why = f"a cheaper node of {group} could replace it, but starting one would pass the cluster's cap"
@@ -155,9 +154,9 @@ class _Search:
     def _replaceable(self, nodes: list[Node]) -> bool:
         return all(self._displaced(node.name) for node in nodes) and not self._unavailable(nodes)
 
-    def _with_successor(self, nodes: list[Node]) -> Evacuation:
+    def _with_successor(self, nodes: list[Node], *, within_caps: bool = True) -> Evacuation:
         evacuation = Evacuation(self._draft, [node.name for node in nodes], self._displaced)
-        evacuation.add_successor(self._groups(within_caps=True))
+        evacuation.add_successor(self._groups(within_caps=within_caps))
         return evacuation
 
     def _groups(self, *, within_caps: bool) -> list[str]:

@@ -57,7 +57,9 @@ def test_a_worker_is_as_its_template_says_has_the_loaded_images_and_serves_only_
     node = namespace.get("Node", name)
     assert node["status"]["allocatable"].items() >= ({"cpu": "700m", "memory": "512Mi"} | size).items()
     assert node["metadata"]["labels"].items() >= (labels | {"trimtab.io/node-group": "pool"}).items()
-    assert node["spec"]["taints"] == [taint]
+    assert taint in node["spec"]["taints"]
+    # The node controller's own not-ready taint can outlast the first pod's start by a few seconds.
+    eventually(lambda: namespace.get("Node", name)["spec"]["taints"], [taint], seconds=15)
     assert node["spec"]["providerID"] == f"kind://docker/{kind.name}/{name}"
     assert namespace.list("Event", fields="reason=Failed") == [], "the pod's image came after the pod"
     assert (kind.workers(), hosts(namespace, "intolerant"), join_tokens(namespace)) == ([name], [], tokens)

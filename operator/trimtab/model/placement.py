@@ -32,6 +32,12 @@ class Toleration(Fields):
         )
 
 
+DEFAULT_TOLERATIONS = tuple(
+    Toleration(f"node.kubernetes.io/{key}", "Exists", effect="NoExecute") for key in ("not-ready", "unreachable")
+)
+"""The API server gives them to every pod. Those taints stay on a node for some seconds after it has become Ready."""
+
+
 class PreferredNodeTerm(Fields):
     weight: int
     preference: NodeSelectorTerm = NodeSelectorTerm()

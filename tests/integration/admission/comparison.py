@@ -31,12 +31,13 @@ def compare_on(namespace, picture, manifest):
         assert any(words in refused.message for words in WORDING[refusal.code]), f"{refusal}\n{refused}\n{manifest}"
         return refusal.code
     assert refusal is None, f"only the engine refuses: {refusal}\n{manifest}"
-    predicted, actual = _sizes(ours.spec), _sizes(convert(stored, Pod).spec)
+    predicted, actual = _defaulted(ours.spec), _defaulted(convert(stored, Pod).spec)
     assert predicted == actual, f"predicted {predicted}\nstored {actual}\n{manifest}"
     assert qos_class(ours.spec) == stored["status"]["qosClass"], manifest
     return stored["status"]["qosClass"]
 
 
-def _sizes(spec):
+def _defaulted(spec):
     containers = {each.name: each.resources for each in spec.containers + spec.init_containers}
-    return containers, spec.resources, spec.overhead, spec.priority or 0, spec.priority_class_name
+    priority = spec.priority or 0, spec.priority_class_name
+    return containers, spec.resources, spec.overhead, priority, set(spec.tolerations)

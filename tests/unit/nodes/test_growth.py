@@ -8,6 +8,10 @@ from trimtab.decide.nodes.actions import Launch
 from trimtab.model.placement import Taint
 from trimtab.model.quantity import Resources
 
+HEADROOM = {"pods": 2, "requests": {"cpu": 2}}
+# The node controller takes this off only at its next round, up to 5 s after a node has become Ready.
+LINGERING = Taint("node.kubernetes.io/not-ready", "NoExecute")
+
 
 def shrunk(**allocatable):
     smaller = Resources.parse(allocatable)
@@ -174,15 +178,44 @@ def test_a_daemon_pod_that_a_webhook_enlarges_does_not_make_nodes_without_end():
     assert "cannot take pod default/web-0" in world.condition().message
 
 
-def test_a_start_up_taint_that_goes_soon_costs_no_second_node():
+@pytest.mark.parametrize("taint", [Taint("node.cilium.io/agent-not-ready", "NoSchedule"), LINGERING])
+@pytest.mark.parametrize(("spec", "replicas"), [({}, 1), ({"headroom": HEADROOM}, 0)], ids=["pods", "headroom"])
+def test_a_start_up_taint_that_goes_soon_costs_no_second_node(taint, spec, replicas):
     world = World()
-    world.group()
-    world.as_built = tainted(Taint("node.cilium.io/agent-not-ready", "NoSchedule"))
-    world.deploy()
+    world.group(**spec)
+    world.as_built = tainted(taint)
+    world.deploy(replicas=replicas)
     world.run(BOOT_SECONDS + 15)
     world.picture.put(tainted()(world.node(*world.nodes())))
     world.run(5 * MINUTE)
-    assert (world.launches(), world.serving(), world.condition().holds) == (["pool"], 1, True)
+    assert (world.launches(), world.serving(), world.condition().holds) == (["pool"], replicas, True)
+
+
+def test_headroom_counts_on_a_node_that_is_ready_again_as_real_pods_would():
+    world = World()
+    world.group(headroom=HEADROOM)
+    world.run(5 * MINUTE)
+    world.picture.put(tainted(LINGERING)(world.node(*world.nodes())))
+    world.run(5)
+    assert world.launches() == ["pool"]
+
+
+@pytest.mark.parametrize("min_nodes", [0, 1])
+@pytest.mark.parametrize(
+    ("as_built", "says"),
+    [
+        (shrunk(cpu="1"), "offers 1 cpu, not the template's 4"),
+        (tainted(Taint("surprise", "NoSchedule")), "cannot hold its group's headroom: it has the taint surprise"),
+    ],
+)
+def test_a_new_node_that_cannot_hold_the_headroom_stops_further_ones(as_built, says, min_nodes):
+    world = World()
+    world.group(headroom=HEADROOM, minNodes=min_nodes)
+    world.as_built = as_built
+    world.run(25 * MINUTE)
+    assert world.launches() == ["pool"]
+    assert world.condition().reason == "UselessNode"
+    assert says in world.condition().message
 
 
 def test_a_node_that_is_smaller_than_its_template_but_of_use_is_only_reported():
@@ -206,7 +239,7 @@ def test_a_daemon_pod_that_does_not_fit_is_reported_and_gets_no_node():
 
 def test_a_burst_starts_at_once_on_headroom_which_is_then_made_up_and_later_given_back():
     world = World()
-    world.group(headroom={"pods": 2, "requests": {"cpu": 2}})
+    world.group(headroom=HEADROOM)
     world.run(10 * MINUTE)
     world.deploy("web", 2, cpu="2")
     world.run(1)

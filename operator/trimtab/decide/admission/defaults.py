@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from trimtab.decide.admission.limits import limits_in
 from trimtab.model.classes import PriorityClass, RuntimeClass
 from trimtab.model.meta import Metadata, OwnerReference
+from trimtab.model.placement import DEFAULT_TOLERATIONS
 from trimtab.model.pod import Container, Pod, PodSpec, Requirements
 from trimtab.model.qos import has_pod_level_resources
 from trimtab.model.quantity import CPU, MEMORY, Resources
@@ -71,7 +72,7 @@ def with_defaults(picture: Picture, pod: Pod) -> Pod:
             spec = with_container_defaults(spec, limits.defaults)
     if has_pod_level_resources(spec):  # The API server fills these in once more, now from the containers' defaults.
         spec = _with_api_defaults(spec)
-    return replace(pod, spec=_with_runtime_class(picture, _with_priority(picture, spec)))
+    return replace(pod, spec=_with_runtime_class(picture, _with_tolerations(_with_priority(picture, spec))))
 
 
 def with_container_defaults(spec: PodSpec, defaults: Requirements) -> PodSpec:
@@ -128,6 +129,16 @@ def _with_priority(picture: Picture, spec: PodSpec) -> PodSpec:
     if default := min(defaults, key=lambda each: each.value, default=None):
         return replace(spec, priority=default.value, priority_class_name=default.name)
     return spec
+
+
+def _with_tolerations(spec: PodSpec) -> PodSpec:
+    """The API server adds none for a key and effect that the pod has spoken of, whatever it said."""
+    missing = tuple(
+        default
+        for default in DEFAULT_TOLERATIONS
+        if not any(own.key in ("", default.key) and own.effect in ("", default.effect) for own in spec.tolerations)
+    )
+    return replace(spec, tolerations=spec.tolerations + missing) if missing else spec
 
 
 def _with_runtime_class(picture: Picture, spec: PodSpec) -> PodSpec:

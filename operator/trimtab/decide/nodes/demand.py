@@ -6,7 +6,7 @@ from trimtab.api.node_group import NodeGroup
 from trimtab.api.vertical_scaler import VerticalScaler
 from trimtab.model.meta import Metadata
 from trimtab.model.node import GROUP_LABEL, Node
-from trimtab.model.placement import Toleration
+from trimtab.model.placement import DEFAULT_TOLERATIONS, Toleration
 from trimtab.model.pod import Container, Pod, PodSpec, Requirements
 from trimtab.model.quantity import CPU, MEMORY, Resources
 from trimtab.model.reasons import Reason
@@ -90,10 +90,11 @@ def headroom_pods(group: NodeGroup) -> list[Pod]:
     headroom = group.spec.headroom
     if headroom is None or group.deleting:
         return []
+    tolerations = tuple(Toleration(taint.key, "Exists", effect=taint.effect) for taint in group.spec.template.taints)
     spec = PodSpec(
         containers=(Container("headroom", Requirements(headroom.requests)),),
         node_selector={GROUP_LABEL: group.name},
-        tolerations=tuple(Toleration(taint.key, "Exists", effect=taint.effect) for taint in group.spec.template.taints),
+        tolerations=tolerations + DEFAULT_TOLERATIONS,
         priority=LOWEST_PRIORITY_SERVED - 1,
     )
     metadata = Metadata(namespace=_HEADROOM_NAMESPACE)

@@ -117,15 +117,16 @@ def _provide_for(fleet: Fleet, pods: list[Pod]) -> dict[Key, Reason]:
         keys = [key for key, node in plan.placements.items() if node in added]
         purpose = _purpose(len(keys)).message + _whose(fleet.picture, keys)
         fleet.tell(groups[name], "ScaleUp", f"adding {plural(count, 'node')} {purpose}")
-    _promise(fleet, {key: names[node] for key, node in plan.placements.items() if node in names})
+    fleet.memory.promised = {key: names[node] for key, node in plan.placements.items() if node in names}
+    headroom_on = {key: names[node] for key, node in plan.headroom.items() if node in names}
+    _note_purposes(fleet, fleet.memory.promised | headroom_on)
     fleet.unmet_headroom = plan.unmet_headroom
     return plan.unplaceable
 
 
-def _promise(fleet: Fleet, promised: dict[Key, str]) -> None:
-    fleet.memory.promised = promised
+def _note_purposes(fleet: Fleet, placements: dict[Key, str]) -> None:
     pods_by_node = defaultdict(list)
-    for key, name in promised.items():
+    for key, name in placements.items():
         pods_by_node[name].append(key)
     for name, keys in pods_by_node.items():
         if not (progress := fleet.progress(name)).on_trial:

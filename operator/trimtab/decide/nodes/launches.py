@@ -2,7 +2,7 @@
 
 from trimtab.api.node_group import NOT_READY_TAINT, STARTING_TAINT, Backoff, Member, NodeGroup, Phase, Template
 from trimtab.decide.nodes.actions import API_UNAVAILABLE, Launch
-from trimtab.decide.nodes.demand import movable_pods
+from trimtab.decide.nodes.demand import headroom_pods, is_headroom, movable_pods
 from trimtab.decide.nodes.fleet import Fleet
 from trimtab.decide.scheduling.layout import Layout
 from trimtab.model.meta import Time
@@ -99,8 +99,7 @@ def _judge(fleet: Fleet, group: NodeGroup, member: Member) -> None:
     """A node that cannot take the pods it was made for would be followed by another like it, without end."""
     node, roster = fleet.node(member.name), fleet.roster(group)
     assert node is not None
-    pods = (fleet.picture.get(Pod, *key) for key in sorted(fleet.progress(node.name).meant_for))
-    waiting = [pod for pod in pods if pod and pod.unschedulable and pod.live]
+    waiting = _awaited(fleet, group, node)
     in_use = bool(movable_pods(fleet.picture, node.name))
     difference = _difference(node, group.spec.template)
     if not in_use and (waiting or difference) and not fleet.elapsed(member.since, TRIAL_SECONDS):
@@ -116,6 +115,14 @@ def _judge(fleet: Fleet, group: NodeGroup, member: Member) -> None:
         roster.backoff = None
 
 
+def _awaited(fleet: Fleet, group: NodeGroup, node: Node) -> list[Pod]:
+    """The pods that it was made for and that still wait, or else its headroom, which is never bound."""
+    meant_for = fleet.progress(node.name).meant_for
+    pods = (fleet.picture.get(Pod, *key) for key in sorted(meant_for))
+    waiting = [pod for pod in pods if pod and pod.unschedulable and pod.live]
+    return waiting or [pod for pod in headroom_pods(group) if pod.key in meant_for]
+
+
 def _fault(fleet: Fleet, node: Node, waiting: list[Pod], difference: str) -> str:
     if not waiting:
         return difference
@@ -123,7 +130,8 @@ def _fault(fleet: Fleet, node: Node, waiting: list[Pod], difference: str) -> str
     refusals = [why for pod in waiting if (why := layout.refusal(pod, node.name))]
     if len(refusals) < len(waiting):
         return ""
-    return difference or f"cannot take pod {waiting[0].full_name}: it {refusals[0].message}"
+    task = "hold its group's headroom" if is_headroom(waiting[0]) else f"take pod {waiting[0].full_name}"
+    return difference or f"cannot {task}: it {refusals[0].message}"
 
 
 def _difference(node: Node, template: Template) -> str:

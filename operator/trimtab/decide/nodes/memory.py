@@ -39,7 +39,7 @@ class Progress:
     """Why the last act on it failed."""
     retry_at: float = -inf
     meant_for: frozenset[Key] = frozenset()
-    """Every pod that was planned onto it while it launched."""
+    """Every pod, and every stand-in for headroom, that was planned onto it while it launched."""
     outdated: bool = False
     """Its group's spec has changed since its launch began."""
     on_trial: bool = False

@@ -31,6 +31,8 @@ class ScaleUp:
     """Of the nodes added."""
     unmet_headroom: dict[str, Reason]
     """By group."""
+    headroom: dict[Key, str]
+    """Where the stand-ins for headroom are placed."""
 
 
 def plan_scale_up(picture: Picture, supply: Supply, pods: Sequence[Pod]) -> ScaleUp:
@@ -56,15 +58,16 @@ def plan_scale_up(picture: Picture, supply: Supply, pods: Sequence[Pod]) -> Scal
     seats |= seat(draft.layout, cohorts_of(draft.layout, hopeful), {})
     unplaceable |= {key: reason for key, (_, reason) in unserved.items() if key not in seats}
 
-    for pod in draft.headroom:
-        seats.pop(pod.key, None)
     names = _public_names(draft)
+    placements = {key: names.get(name, name) for key, name in seats.items()}
+    headroom = {pod.key: placements.pop(pod.key) for pod in draft.headroom if pod.key in placements}
     return ScaleUp(
         tuple(NewNode(public, draft.added[name]) for name, public in names.items()),
-        {key: names.get(name, name) for key, name in seats.items()},
+        placements,
         unplaceable,
         round(draft.price_added, 9),
         unmet_headroom,
+        headroom,
     )
 
 

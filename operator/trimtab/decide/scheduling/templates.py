@@ -10,7 +10,7 @@ from trimtab.api.node_group import NodeGroup
 from trimtab.decide.scheduling.node_rules import Selection, Tolerance
 from trimtab.model.meta import Metadata, ObservedCondition, OwnerReference
 from trimtab.model.node import GROUP_LABEL, HOSTNAME_LABEL, Node, NodeSpec, NodeStatus
-from trimtab.model.placement import Toleration
+from trimtab.model.placement import DEFAULT_TOLERATIONS, Toleration
 from trimtab.model.pod import Pod
 from trimtab.model.quantity import Resources
 from trimtab.model.workloads import DaemonSet, selector_of
@@ -25,13 +25,9 @@ _OS_LABEL = "kubernetes.io/os"
 # Every real node has a disk, and many charts request a little of it. Few templates will think to say so.
 _AMPLE_DISK = Resources.parse({"ephemeral-storage": "1Pi"})
 
-_DAEMON_TOLERATIONS = tuple(
-    Toleration(f"node.kubernetes.io/{key}", "Exists", effect=effect)
-    for effect, keys in (
-        ("NoExecute", ("not-ready", "unreachable")),
-        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
-    )
-    for key in keys
+_DAEMON_TOLERATIONS = DEFAULT_TOLERATIONS + tuple(
+    Toleration(f"node.kubernetes.io/{key}", "Exists", effect="NoSchedule")
+    for key in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
 _HOST_NETWORK_TOLERATION = Toleration("node.kubernetes.io/network-unavailable", "Exists", effect="NoSchedule")
 

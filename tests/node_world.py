@@ -19,6 +19,7 @@ from trimtab.model.budget import PodDisruptionBudget
 from trimtab.model.codec import convert, plain
 from trimtab.model.meta import ObservedCondition, Time
 from trimtab.model.node import Node
+from trimtab.model.placement import DEFAULT_TOLERATIONS
 from trimtab.model.pod import Pod
 from trimtab.model.reasons import Reason
 from trimtab.model.workloads import Deployment
@@ -178,7 +179,8 @@ class World:
     def _new_pod(self, owner):
         spec, annotations = self._specs[owner.name]
         name, labels = f"{owner.name}-{next(self._serials)}", {"app": owner.name}
-        return pod(name, owner=owner, labels=labels, annotations=annotations, started=self.now, **spec)
+        new = pod(name, owner=owner, labels=labels, annotations=annotations, started=self.now, **spec)
+        return replace(new, spec=replace(new.spec, tolerations=new.spec.tolerations + DEFAULT_TOLERATIONS))
 
     def _bind(self, each, node_name):
         status = pod(node=node_name, ready=not self.start_seconds, started=self.now).status

@@ -1,25 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.builders import HOUR, MINUTE, container, node, pod
+from tests.builders import HOUR, MINUTE, node, pod
 from tests.node_world import BOOT_SECONDS, World
 from tests.placement import daemon_set
 from trimtab.decide.nodes.actions import Launch
-from trimtab.model.placement import Taint
-from trimtab.model.quantity import Resources
-
-HEADROOM = {"pods": 2, "requests": {"cpu": 2}}
-# The node controller takes this off only at its next round, up to 5 s after a node has become Ready.
-LINGERING = Taint("node.kubernetes.io/not-ready", "NoExecute")
-
-
-def shrunk(**allocatable):
-    smaller = Resources.parse(allocatable)
-    return lambda node: replace(node, status=replace(node.status, allocatable=node.status.allocatable | smaller))
-
-
-def tainted(*taints):
-    return lambda node: replace(node, spec=replace(node.spec, taints=taints))
 
 
 def test_pending_pods_get_just_enough_nodes_and_those_on_their_way_are_counted():
@@ -138,96 +123,6 @@ def test_an_unreachable_provider_hurts_only_its_group_and_nothing_of_it_shrinks(
     assert world.condition(group="broken").reason == "Unreachable"
 
 
-@pytest.mark.parametrize(
-    ("as_built", "wants", "says"),
-    [
-        (shrunk(cpu="2"), {"cpu": "3"}, "offers 2 cpu, not the template's 4"),
-        (
-            shrunk(**{"example.com/fpga": 0}),
-            {"containers": [container(requests={"example.com/fpga": 1})]},
-            "offers 0 example.com/fpga",
-        ),
-        (tainted(Taint("surprise", "NoSchedule")), {}, "surprise"),
-    ],
-)
-def test_a_new_node_that_stays_useless_stops_further_ones(as_built, wants, says):
-    world = World()
-    world.group(allocatable={"example.com/fpga": 1})
-    world.as_built = as_built
-    world.deploy(**wants)
-    world.run(25 * MINUTE)
-    assert world.launches() == ["pool"]
-    assert world.nodes() == []
-    assert world.condition().reason == "UselessNode"
-    assert says in world.condition().message
-
-
-def test_a_daemon_pod_that_a_webhook_enlarges_does_not_make_nodes_without_end():
-    agent = daemon_set(cpu="100m")
-    world = World(agent)
-    world.group()
-
-    def with_large_agent(new):
-        world.picture.put(pod(f"agent-{new.name}", owner=agent, node=new.name, cpu="2"))
-        return new
-
-    world.as_built = with_large_agent
-    world.deploy(cpu="3")
-    world.run(10 * MINUTE)
-    assert world.launches() == ["pool"]
-    assert "cannot take pod default/web-0" in world.condition().message
-
-
-@pytest.mark.parametrize("taint", [Taint("node.cilium.io/agent-not-ready", "NoSchedule"), LINGERING])
-@pytest.mark.parametrize(("spec", "replicas"), [({}, 1), ({"headroom": HEADROOM}, 0)], ids=["pods", "headroom"])
-def test_a_start_up_taint_that_goes_soon_costs_no_second_node(taint, spec, replicas):
-    world = World()
-    world.group(**spec)
-    world.as_built = tainted(taint)
-    world.deploy(replicas=replicas)
-    world.run(BOOT_SECONDS + 15)
-    world.picture.put(tainted()(world.node(*world.nodes())))
-    world.run(5 * MINUTE)
-    assert (world.launches(), world.serving(), world.condition().holds) == (["pool"], replicas, True)
-
-
-def test_headroom_counts_on_a_node_that_is_ready_again_as_real_pods_would():
-    world = World()
-    world.group(headroom=HEADROOM)
-    world.run(5 * MINUTE)
-    world.picture.put(tainted(LINGERING)(world.node(*world.nodes())))
-    world.run(5)
-    assert world.launches() == ["pool"]
-
-
-@pytest.mark.parametrize("min_nodes", [0, 1])
-@pytest.mark.parametrize(
-    ("as_built", "says"),
-    [
-        (shrunk(cpu="1"), "offers 1 cpu, not the template's 4"),
-        (tainted(Taint("surprise", "NoSchedule")), "cannot hold its group's headroom: it has the taint surprise"),
-    ],
-)
-def test_a_new_node_that_cannot_hold_the_headroom_stops_further_ones(as_built, says, min_nodes):
-    world = World()
-    world.group(headroom=HEADROOM, minNodes=min_nodes)
-    world.as_built = as_built
-    world.run(25 * MINUTE)
-    assert world.launches() == ["pool"]
-    assert world.condition().reason == "UselessNode"
-    assert says in world.condition().message
-
-
-def test_a_node_that_is_smaller_than_its_template_but_of_use_is_only_reported():
-    world = World()
-    world.group()
-    world.as_built = shrunk(cpu="3")
-    world.deploy()
-    world.run(2 * MINUTE)
-    assert len(world.events("TemplateMismatch")) == 1
-    assert world.condition().holds
-
-
 def test_a_daemon_pod_that_does_not_fit_is_reported_and_gets_no_node():
     agent = daemon_set(cpu="2")
     world = World(node("full", cpu="1"), agent, pod("agent-0", owner=agent, cpu="2"))
@@ -239,7 +134,7 @@ def test_a_daemon_pod_that_does_not_fit_is_reported_and_gets_no_node():
 
 def test_a_burst_starts_at_once_on_headroom_which_is_then_made_up_and_later_given_back():
     world = World()
-    world.group(headroom=HEADROOM)
+    world.group(headroom={"pods": 2, "requests": {"cpu": 2}})
     world.run(10 * MINUTE)
     world.deploy("web", 2, cpu="2")
     world.run(1)

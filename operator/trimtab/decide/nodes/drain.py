@@ -19,6 +19,7 @@ from trimtab.decide.nodes.fleet import Fleet
 from trimtab.decide.nodes.growth import supply_of
 from trimtab.decide.nodes.memory import RETRY_SECONDS, Reprieve
 from trimtab.decide.nodes.moves import check_move
+from trimtab.decide.nodes.trial import is_settling
 from trimtab.decide.scheduling.layout import Layout
 from trimtab.model.meta import Time
 from trimtab.model.node import Node
@@ -157,9 +158,9 @@ def _fenced_but_staying(fleet: Fleet, picture: Picture) -> Iterator[tuple[NodeGr
 
 def _awaited_node(fleet: Fleet, member: Member) -> Reason | None:
     promised = (fleet.memory.promised.get(pod.key, "") for pod in movable_pods(fleet.picture, member.name))
-    for name in (member.replacement, *promised):
-        if name and _phase_of(fleet, name) is Phase.LAUNCHING:
-            return Reason("AwaitingReplacement", f"its pods stay until {name} is Ready")
+    for name in filter(None, dict.fromkeys((member.replacement, *promised))):
+        if _phase_of(fleet, name) is Phase.LAUNCHING or is_settling(fleet, name):
+            return Reason("AwaitingReplacement", f"its pods stay until {name} can take them")
     return None
 
 

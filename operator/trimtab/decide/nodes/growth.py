@@ -7,7 +7,7 @@ from trimtab.api.node_group import NodeGroup, Phase
 from trimtab.decide.nodes.demand import outgrown_pods, stranded_daemon_pods, waiting_pods
 from trimtab.decide.nodes.fleet import Fleet
 from trimtab.decide.nodes.launches import backed_off
-from trimtab.decide.nodes.scale_up import plan_scale_up
+from trimtab.decide.nodes.scale_up import ScaleUp, plan_scale_up
 from trimtab.decide.nodes.supply import Offer, Supply
 from trimtab.model.meta import Key
 from trimtab.model.node import Node
@@ -117,20 +117,21 @@ def _provide_for(fleet: Fleet, pods: list[Pod]) -> dict[Key, Reason]:
         keys = [key for key, node in plan.placements.items() if node in added]
         purpose = _purpose(len(keys)).message + _whose(fleet.picture, keys)
         fleet.tell(groups[name], "ScaleUp", f"adding {plural(count, 'node')} {purpose}")
-    fleet.memory.promised = {key: names[node] for key, node in plan.placements.items() if node in names}
-    headroom_on = {key: names[node] for key, node in plan.headroom.items() if node in names}
-    _note_purposes(fleet, fleet.memory.promised | headroom_on)
+    _promise(fleet, plan, names)
     fleet.unmet_headroom = plan.unmet_headroom
     return plan.unplaceable
 
 
-def _note_purposes(fleet: Fleet, placements: dict[Key, str]) -> None:
+def _promise(fleet: Fleet, plan: ScaleUp, names: dict[str, str]) -> None:
+    """`names` gives the real name of each node in the plan that is on its way."""
+    fleet.memory.promised = {key: names[node] for key, node in plan.placements.items() if node in names}
     pods_by_node = defaultdict(list)
-    for key, name in placements.items():
+    for key, name in fleet.memory.promised.items():
         pods_by_node[name].append(key)
-    for name, keys in pods_by_node.items():
+    for node, name in names.items():
         if not (progress := fleet.progress(name)).on_trial:
-            fleet.note(name, meant_for=progress.meant_for.union(keys))
+            stand_ins = tuple(plan.stand_ins.get(node, ()))
+            fleet.note(name, meant_for=progress.meant_for.union(pods_by_node[name]), stand_ins=stand_ins)
 
 
 def _purpose(pods: int) -> Reason:

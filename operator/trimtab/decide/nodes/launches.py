@@ -1,24 +1,18 @@
 """From a launch to a node that has shown its use, and what a failure on that way does to its group."""
 
-from trimtab.api.node_group import NOT_READY_TAINT, STARTING_TAINT, Backoff, Member, NodeGroup, Phase, Template
+from trimtab.api.node_group import NOT_READY_TAINT, STARTING_TAINT, Backoff, Member, NodeGroup, Phase
+from trimtab.decide.nodes import trial
 from trimtab.decide.nodes.actions import API_UNAVAILABLE, Launch
-from trimtab.decide.nodes.demand import headroom_pods, is_headroom, movable_pods
+from trimtab.decide.nodes.demand import movable_pods
 from trimtab.decide.nodes.fleet import Fleet
-from trimtab.decide.scheduling.layout import Layout
 from trimtab.model.meta import Time
 from trimtab.model.node import Node
-from trimtab.model.pod import Pod
-from trimtab.model.quantity import describe_amount
 from trimtab.model.reasons import Reason
-
-TRIAL_SECONDS = 30
-"""A new node gets this long to shed other programs' start-up taints before it is judged."""
 
 _USELESS = "UselessNode"
 _LONGEST_BACKOFF_SECONDS = 1800
 # Far longer than a launch can hang, or a third group would never get its turn after two that hang.
 _GRUDGE_SECONDS = 3 * 3600
-_SIZE_TOLERANCE = 0.99
 
 
 def follow_launches(fleet: Fleet) -> None:
@@ -74,7 +68,7 @@ def _arrive(fleet: Fleet, group: NodeGroup, member: Member) -> None:
         roster.backoff = None
     launch = fleet.progress(member.name)
     fleet.enter(group, member.name, Phase.RUNNING, Reason("New", "it has just become Ready"))
-    fleet.note(member.name, meant_for=launch.meant_for, on_trial=not launch.outdated)
+    fleet.note(member.name, meant_for=launch.meant_for, stand_ins=launch.stand_ins, on_trial=not launch.outdated)
     fleet.tell(group, "NodeReady", f"{member.name} is Ready after {fleet.now - member.since:.0f} s")
 
 
@@ -96,16 +90,14 @@ def _back_off(fleet: Fleet, group: NodeGroup, why: Reason, seconds: float) -> No
 
 
 def _judge(fleet: Fleet, group: NodeGroup, member: Member) -> None:
-    """A node that cannot take the pods it was made for would be followed by another like it, without end."""
-    node, roster = fleet.node(member.name), fleet.roster(group)
+    node, roster, template = fleet.node(member.name), fleet.roster(group), group.spec.template
     assert node is not None
-    waiting = _awaited(fleet, group, node)
     in_use = bool(movable_pods(fleet.picture, node.name))
-    difference = _difference(node, group.spec.template)
-    if not in_use and (waiting or difference) and not fleet.elapsed(member.since, TRIAL_SECONDS):
+    difference = trial.difference(node, template)
+    awaited = trial.pending_for(fleet, node) or fleet.progress(node.name).stand_ins
+    if not in_use and (awaited or difference) and not fleet.elapsed(member.since, trial.TRIAL_SECONDS):
         return
-    fleet.note(node.name, on_trial=False)
-    if not in_use and (fault := _fault(fleet, node, waiting, difference)):
+    if not in_use and (fault := trial.fault(fleet, node, template)):
         message = f"the new node {node.name} {fault}; make the template say what a node really offers"
         _back_off(fleet, group, Reason(_USELESS, message), _LONGEST_BACKOFF_SECONDS)
         roster.useless_node = node.name
@@ -113,37 +105,7 @@ def _judge(fleet: Fleet, group: NodeGroup, member: Member) -> None:
         fleet.tell(group, "TemplateMismatch", f"the new node {node.name} {difference}", warning=True)
     elif roster.backoff and member.since >= roster.backoff.until:
         roster.backoff = None
-
-
-def _awaited(fleet: Fleet, group: NodeGroup, node: Node) -> list[Pod]:
-    """The pods that it was made for and that still wait, or else its headroom, which is never bound."""
-    meant_for = fleet.progress(node.name).meant_for
-    pods = (fleet.picture.get(Pod, *key) for key in sorted(meant_for))
-    waiting = [pod for pod in pods if pod and pod.unschedulable and pod.live]
-    return waiting or [pod for pod in headroom_pods(group) if pod.key in meant_for]
-
-
-def _fault(fleet: Fleet, node: Node, waiting: list[Pod], difference: str) -> str:
-    if not waiting:
-        return difference
-    layout = Layout(fleet.picture)
-    refusals = [why for pod in waiting if (why := layout.refusal(pod, node.name))]
-    if len(refusals) < len(waiting):
-        return ""
-    task = "hold its group's headroom" if is_headroom(waiting[0]) else f"take pod {waiting[0].full_name}"
-    return difference or f"cannot {task}: it {refusals[0].message}"
-
-
-def _difference(node: Node, template: Template) -> str:
-    for name, promised in template.size.items():
-        if (offered := node.status.allocatable.amount(name)) < promised * _SIZE_TOLERANCE:
-            return (
-                f"offers {describe_amount(name, offered)} {name}, not the template's {describe_amount(name, promised)}"
-            )
-    for key, value in template.labels.items():
-        if node.labels.get(key) != value:
-            return f"lacks the template's label {key}={value}"
-    return ""
+    fleet.note(node.name, on_trial=False, stand_ins=())
 
 
 def _forgive(fleet: Fleet, group: NodeGroup) -> None:

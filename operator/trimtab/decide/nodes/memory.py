@@ -13,6 +13,7 @@ from trimtab.api.decisions import Decisions
 from trimtab.api.node_group import Backoff, Member
 from trimtab.decide.nodes.actions import Action, Evict, Fence, Launch, Remove
 from trimtab.model.meta import Key
+from trimtab.model.pod import Pod
 from trimtab.model.reasons import Reason
 
 RETRY_SECONDS = 5
@@ -39,7 +40,9 @@ class Progress:
     """Why the last act on it failed."""
     retry_at: float = -inf
     meant_for: frozenset[Key] = frozenset()
-    """Every pod, and every stand-in for headroom, that was planned onto it while it launched."""
+    """Every pod that was planned onto it while it launched."""
+    stand_ins: tuple[Pod, ...] = ()
+    """What the last of those plans put there that is never Pending: headroom, and pods that have yet to move."""
     outdated: bool = False
     """Its group's spec has changed since its launch began."""
     on_trial: bool = False

@@ -31,8 +31,8 @@ class ScaleUp:
     """Of the nodes added."""
     unmet_headroom: dict[str, Reason]
     """By group."""
-    headroom: dict[Key, str]
-    """Where the stand-ins for headroom are placed."""
+    stand_ins: dict[str, list[Pod]]
+    """By node, what is placed besides the pods that were asked for: headroom, and pods that have yet to move."""
 
 
 def plan_scale_up(picture: Picture, supply: Supply, pods: Sequence[Pod]) -> ScaleUp:
@@ -60,14 +60,18 @@ def plan_scale_up(picture: Picture, supply: Supply, pods: Sequence[Pod]) -> Scal
 
     names = _public_names(draft)
     placements = {key: names.get(name, name) for key, name in seats.items()}
-    headroom = {pod.key: placements.pop(pod.key) for pod in draft.headroom if pod.key in placements}
+    asked, stand_ins = {pod.key for pod in pods}, defaultdict(list)
+    for pod in (pod for cohort in cohorts for pod in cohort.pods if pod.key in seats and pod.key not in asked):
+        stand_ins[placements[pod.key]].append(pod)
+    for pod in draft.headroom:
+        placements.pop(pod.key, None)
     return ScaleUp(
         tuple(NewNode(public, draft.added[name]) for name, public in names.items()),
         placements,
         unplaceable,
         round(draft.price_added, 9),
         unmet_headroom,
-        headroom,
+        dict(stand_ins),
     )
 
 

@@ -45,11 +45,16 @@ def test_a_kill_loses_no_peak_and_unreadable_histories_are_left_untouched(cluste
     operator.kill()
 
     damaged = [corrupt.patch(*HISTORY, {"spec": {"data": "AAAA"}}), newer.patch(*HISTORY, {"spec": {"format": 2}})]
+    last_targets = [published(namespace)["target"]["memory"] for namespace in (corrupt, newer)]
     operator.start()
     corrupt.wait_for_condition("VerticalScaler", "web", "HistorySaved", "False", reason="HistoryCorrupt")
     newer.wait_for_condition("VerticalScaler", "web", "HistorySaved", "False", reason="HistoryTooNew")
-    for namespace in namespaces:
-        assert recomputed(namespace)["target"]["memory"] in ("1150Mi", "1170Mi")
+    assert [recomputed(namespace)["target"]["memory"] for namespace in (corrupt, newer)] == last_targets
+    restored = recomputed(sound)
+    assert restored["basis"]["memory"].startswith("peak 1000Mi + ")
+    # The margin grows from 15% to 18% with the time spent below the peak.
+    for target in (restored["target"]["memory"], *last_targets):
+        assert 1150 <= int(target.removesuffix("Mi")) <= 1180
 
     written = sound.get(*HISTORY)["metadata"]["generation"]
     asked = len(kubelets.requests)
